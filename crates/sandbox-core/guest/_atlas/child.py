@@ -1,0 +1,68 @@
+"""The supervisor's handle on its worker, and on the processes that the worker starts."""
+
+from __future__ import annotations
+
+import gc
+import os
+
+from _atlas import kernel, worker
+from _atlas.mailbox import Mailbox
+
+
+class Child:
+    """A worker, forked before its request exists."""
+
+    def __init__(self, figure_bytes: int, rehearse: bool) -> None:
+        self.mailbox = Mailbox(figure_bytes)
+        requests, self.requests = os.pipe()
+        self.marks, marks = os.pipe()
+        self.stdout, stdout = os.pipe()
+        self.stderr, stderr = os.pipe()
+        self.fds = (self.requests, self.marks, self.stdout, self.stderr)
+        self.wait_status: int | None = None
+        self.peak_kib = 0
+        # The worker's collections then skip all that it inherits, and leave those pages shared.
+        gc.freeze()
+        self.pid = os.fork()
+        if self.pid == 0:
+            try:
+                worker.main(self.mailbox, requests, marks, stdout, stderr, rehearse)
+            finally:
+                os._exit(worker.FAILED)
+        self.mailbox.keep_from_children()
+        for fd in (requests, marks, stdout, stderr):
+            os.close(fd)
+        for fd in self.fds:
+            os.set_blocking(fd, False)
+
+    def reap(self, flags: int = os.WNOHANG) -> None:
+        """Collects the dead, orphans too, who would otherwise use up the process limit."""
+        while True:
+            try:
+                pid, status, usage = os.wait4(-1, flags)
+            except ChildProcessError:
+                return
+            if not pid:
+                return
+            self.peak_kib = max(self.peak_kib, usage.ru_maxrss)
+            if pid == self.pid:
+                self.wait_status = status
+
+    def kill_all(self) -> bool:
+        """Ends every process but the supervisor, and tells whether any was left to end."""
+        self.reap()
+        any_left = kernel.signal_all(kernel.SIGKILL)
+        if any_left:
+            self.reap(flags=0)
+        return any_left
+
+    def take_peak_bytes(self) -> int:
+        if self.wait_status is None:
+            status = kernel.read(f"/proc/{self.pid}/status")
+            self.peak_kib = max(self.peak_kib, int(kernel.field(status, b"VmHWM:") or 0))
+        peak, self.peak_kib = self.peak_kib * 1024, 0
+        return peak
+
+    def close(self) -> None:
+        for fd in self.fds:
+            os.close(fd)

@@ -1,0 +1,44 @@
+"""What the guest sees of its own confinement. The host decides whether that is enough."""
+
+from __future__ import annotations
+
+import os
+
+from _atlas import SCRATCH, kernel
+
+IFF_UP = 1
+
+
+def observe() -> dict[str, object]:
+    status = kernel.read("/proc/self/status")
+    scratch = os.statvfs(SCRATCH)
+    return {
+        "pid": os.getpid(),
+        "uid": os.geteuid(),
+        "capabilities": any(
+            int(kernel.field(status, name) or b"0", 16) for name in (b"CapPrm:", b"CapBnd:")
+        ),
+        "no_new_privileges": kernel.field(status, b"NoNewPrivs:") == b"1",
+        "seccomp": kernel.field(status, b"Seccomp:") == b"2",
+        "read_only_root": bool(os.statvfs("/").f_flag & os.ST_RDONLY),
+        "no_exec_scratch": bool(scratch.f_flag & os.ST_NOEXEC),
+        "scratch_bytes": scratch.f_blocks * scratch.f_frsize,
+        "network": has_network(),
+        "memory_bytes": limit("memory.max", "memory/memory.limit_in_bytes"),
+        "pids": limit("pids.max", "pids/pids.max"),
+        "cpu_quota": limit("cpu.max", "cpu/cpu.cfs_quota_us"),
+    }
+
+
+def has_network() -> bool:
+    # Some kernels give every namespace tunnel interfaces. They are down, and lead nowhere.
+    lines = kernel.read("/proc/net/dev").decode().splitlines()[2:]
+    names = {line.partition(":")[0].strip() for line in lines} - {"lo"}
+    flags = [kernel.read(f"/sys/class/net/{name}/flags") for name in names]
+    return any(not text or int(text, 16) & IFF_UP for text in flags)
+
+
+def limit(*files: str) -> int | None:
+    """Reads a cgroup limit. None means that there is none to be seen."""
+    words = kernel.read(*(kernel.CGROUP + file for file in files)).split()
+    return int(words[0]) if words and words[0].isdigit() else None

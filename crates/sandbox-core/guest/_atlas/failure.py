@@ -1,0 +1,124 @@
+"""Describes an uncaught exception, without the frames that are ours."""
+
+from __future__ import annotations
+
+import errno
+import sys
+
+from _atlas import imports, plain
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import TracebackType
+
+    from _atlas.mailbox import Mailbox
+
+MAX_MESSAGE = 4_000
+MAX_TRACEBACK = 12_000
+
+# Names as numbers, because importing `socket` for them would slow every start.
+NAME_NOT_RESOLVED = (-2, -3, -5)
+CAUSES = {
+    errno.ENOSPC: "no_space",
+    errno.EROFS: "read_only",
+    errno.EMFILE: "open_files",
+    errno.ENETUNREACH: "no_network",
+    **dict.fromkeys(NAME_NOT_RESOLVED, "no_network"),
+}
+
+
+def remember_source(filename: str, source: str) -> None:
+    with imports.WithoutScratch():
+        import linecache
+    lines = [line + "\n" for line in source.split("\n")]
+    # An entry without a time is never compared with the disk.
+    linecache.cache[filename] = (len(source), None, lines, filename)
+
+
+def text_of(value: object) -> str:
+    try:
+        return str(value)
+    except Exception:
+        return f"<unprintable {type(value).__name__}>"
+
+
+def print_error(text: str) -> None:
+    try:
+        sys.stderr.write(text)
+    except Exception:
+        return
+
+
+def entries(error: BaseException) -> list[TracebackType]:
+    found, entry = [], error.__traceback__
+    while entry is not None:
+        found.append(entry)
+        entry = entry.tb_next
+    return found
+
+
+def file_of(entry: TracebackType) -> str:
+    return entry.tb_frame.f_code.co_filename
+
+
+def strip_our_frames(error: BaseException, filename: str) -> None:
+    kept = [entry for entry in entries(error) if not file_of(entry).startswith("<_atlas")]
+    while kept and file_of(kept[0]) != filename:
+        del kept[0]
+    for entry, following in zip(kept, [*kept[1:], None], strict=False):
+        entry.tb_next = following
+    error.__traceback__ = kept[0] if kept else None
+
+
+def explain(error: BaseException, filename: str, source: str) -> dict[str, object]:
+    """Prints the traceback as Python does, and returns the exception's part of the report."""
+    strip_our_frames(error, filename)
+    lines = [entry.tb_lineno for entry in entries(error) if file_of(entry) == filename]
+    line, message = lines[-1] if lines else None, text_of(error)
+    if isinstance(error, SyntaxError) and not lines:
+        line, message = error.lineno, text_of(error.msg)
+    name = type(error).__name__
+    try:
+        remember_source(filename, source)
+        with imports.WithoutScratch():
+            import traceback
+
+            text = "".join(traceback.format_exception(error))
+    except Exception:
+        text = f"{name}: {message}\n"
+    if getattr(sys, "excepthook", None) is sys.__excepthook__:
+        print_error(text)
+    else:
+        try:
+            sys.excepthook(type(error), error, error.__traceback__)
+        except BaseException:
+            print_error(text)
+    return {
+        "type": plain.shorten(name, 200),
+        "message": plain.shorten(message, MAX_MESSAGE),
+        "line": line if isinstance(line, int) and line > 0 else None,
+        "traceback": plain.shorten(text, MAX_TRACEBACK),
+    }
+
+
+def note_cause(error: BaseException, filename: str, mail: Mailbox) -> None:
+    """Notes failures that come from the sandbox, and would read as faults of the code."""
+    if isinstance(error, SystemExit):
+        return
+    if isinstance(error, SyntaxError) and error.filename == filename:
+        text = (error.text or "").lstrip()
+        if text.startswith(("%", "!")):
+            mail.note("notebook_syntax")
+        elif text.startswith("```"):
+            mail.note("stray_fence")
+    cause: BaseException | None = error
+    for _ in range(8):
+        if isinstance(cause, ModuleNotFoundError):
+            mail.note("missing_module", installed=list(imports.installed())[:60])
+        elif isinstance(cause, OSError) and isinstance(cause.errno, int) and cause.errno in CAUSES:
+            mail.note(CAUSES[cause.errno])
+        elif isinstance(cause, MemoryError):
+            mail.note("no_memory")
+        elif isinstance(cause, EOFError) and "reading a line" in text_of(cause):
+            mail.note("no_stdin")
+        cause = None if cause is None else cause.__cause__ or cause.__context__

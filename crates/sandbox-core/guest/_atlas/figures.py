@@ -1,0 +1,88 @@
+"""Turns matplotlib's figures into PNG records: those shown, and those left open at the end."""
+
+from __future__ import annotations
+
+import io
+import sys
+
+from _atlas import mailbox
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from typing import Any
+
+PYPLOT = "matplotlib.pyplot"
+MAX_FIGURES = 32
+
+_album: Album | None = None
+
+
+class Album:
+    def __init__(self, mail: mailbox.Mailbox) -> None:
+        self.mail = mail
+        self.count = 0
+        self.room = mail.figure_bytes
+
+    def add(self, figure: Any) -> None:
+        if self.count < MAX_FIGURES:
+            file = io.BytesIO()
+            figure.savefig(file, format="png", bbox_inches="tight")
+            if file.tell() <= self.room:
+                self.count += 1
+                self.room -= file.tell()
+                self.mail.put(mailbox.FIGURE, file.getvalue())
+                return
+        self.mail.note("figure_limit")
+
+
+def begin(mail: mailbox.Mailbox) -> None:
+    global _album
+    _album = Album(mail)
+
+
+def show(*args: object, **kwargs: object) -> None:
+    """Stands in for `pyplot.show`, whichever backend the code has chosen."""
+    if kwargs.get("block") is False:  # The code goes on drawing, so the figures stay open.
+        return
+    pyplot = sys.modules[PYPLOT]
+    try:
+        for number in pyplot.get_fignums():
+            if _album is not None:
+                _album.add(pyplot.figure(number))
+    finally:
+        pyplot.close("all")
+
+
+def send_open() -> None:
+    if _album is not None and hasattr(sys.modules.get(PYPLOT), "get_fignums"):
+        try:
+            show()
+        except Exception as error:
+            _album.mail.note("figure_failed", name=type(error).__name__)
+
+
+class PyplotFinder:
+    """Puts `show` in place as soon as pyplot has been imported."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name != PYPLOT:
+            return None
+        from importlib.machinery import PathFinder
+
+        spec = PathFinder.find_spec(name, path, target)
+        if spec is None or spec.loader is None:
+            return None
+        load = spec.loader.exec_module
+
+        def load_and_patch(module: Any) -> None:
+            load(module)
+            module.show = show
+            module.Figure.show = lambda figure, warn=True: None
+
+        spec.loader.exec_module = load_and_patch  # type: ignore[method-assign]
+        return spec
+
+
+def watch_for_pyplot() -> None:
+    sys.meta_path.insert(0, PyplotFinder())

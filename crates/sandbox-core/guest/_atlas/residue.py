@@ -1,0 +1,113 @@
+"""Makes a container fit for another run, or finds that it is not.
+
+Files are wiped. Anything else that differs from the start retires the container: that is rare, and
+a new container is a surer cure than any repair.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from _atlas import SCRATCH, kernel, scratch, wire
+
+WRITABLE = (SCRATCH, "/dev/shm")
+TABLES = (
+    "/proc/self/limits",
+    "/proc/self/autogroup",
+    "/proc/net/unix",
+    "/proc/sysvipc/shm",
+    "/proc/sysvipc/msg",
+    "/proc/sysvipc/sem",
+)
+IOPRIO_GET = {"x86_64": 252, "aarch64": 31, "riscv64": 31}.get(os.uname().machine)
+
+
+def open_table(path: str) -> int | None:
+    return os.open(path, os.O_RDONLY) if os.access(path, os.R_OK) else None
+
+
+def inodes_in_use() -> list[int]:
+    return [usage.f_files - usage.f_ffree for usage in map(os.statvfs, WRITABLE)]
+
+
+class Baseline:
+    """The container as it was before any code ran."""
+
+    def __init__(self) -> None:
+        self.tables = [fd for fd in map(open_table, TABLES) if fd is not None]
+        self.sockets = open_table("/proc/net/sockstat")
+        self.queues = "/dev/mqueue" if os.path.isdir("/dev/mqueue") else None
+        self.inodes = inodes_in_use()
+        self.counts_inodes = all(os.statvfs(path).f_files for path in WRITABLE)
+        self.state = self._state()
+
+    def _state(self) -> tuple[object, ...]:
+        tcp = b"" if self.sockets is None else os.pread(self.sockets, 1024, 0)
+        return (
+            [os.pread(fd, 4096, 0) for fd in self.tables],
+            kernel.field(tcp, b"inuse"),
+            kernel.field(tcp, b"tw"),
+            self.queues and os.listdir(self.queues),
+            os.getpriority(os.PRIO_PROCESS, 0),
+            os.sched_getaffinity(0),
+            os.sched_getscheduler(0),
+            IOPRIO_GET and kernel.syscall(IOPRIO_GET, 1, 0),
+        )
+
+    def has_files(self) -> bool:
+        """Counts files instead of listing them, so that no name enters this process."""
+        if self.counts_inodes:
+            return inodes_in_use() != self.inodes
+        return any(map(is_occupied, WRITABLE))
+
+    def holds(self) -> bool:
+        return not self.has_files() and self._state() == self.state
+
+
+def is_occupied(folder: str) -> bool:
+    return bool(os.listdir(folder))
+
+
+def remove_program(name: str) -> None:
+    path = f"{SCRATCH}/{name}"
+    try:
+        if os.lstat(path).st_mtime_ns == scratch.PROGRAM_TIME_NS:
+            os.unlink(path)
+    except OSError:
+        pass
+
+
+def collect_and_wipe(host: wire.Host, capacity: int, contents: bool) -> None:
+    """Works in a child, because every later worker inherits what this process has read."""
+    host.flush()
+    child = os.fork()
+    if child:
+        if os.waitpid(child, 0)[1] != 0:
+            os._exit(1)
+        return
+    status = 1
+    try:
+        own = wire.Host(host.reader, host.writer)
+        scratch.Scratch(own, capacity).send_changes(contents)
+        own.flush()
+        status = 0
+        for folder in WRITABLE:
+            wipe(folder)
+    finally:
+        os._exit(status)
+
+
+def wipe(root: str) -> None:
+    """Empties a folder, whatever the modes in it. A tree too deep to name raises OSError."""
+    folders = [root]
+    for folder in folders:
+        for name in os.listdir(folder):
+            path = f"{folder}/{name}"
+            if stat.S_ISDIR(os.lstat(path).st_mode):
+                os.chmod(path, 0o700)
+                folders.append(path)
+            else:
+                os.unlink(path)
+    for folder in reversed(folders[1:]):
+        os.rmdir(folder)

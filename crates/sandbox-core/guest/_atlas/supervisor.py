@@ -1,0 +1,149 @@
+"""PID 1: takes requests from the host, has a worker run each, and reports what it observed.
+
+It never runs the code, and holds a run's data only in memory that its workers do not inherit.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import sys
+from time import monotonic
+
+from _atlas import confinement, kernel, plain, preload, scratch, wire, worker
+from _atlas.child import Child
+from _atlas.watch import Order, Watch
+
+
+def main() -> None:
+    kernel.set_dumpable(False)
+    host = wire.Host(os.dup(0), os.dup(1))
+    # From here on a stray print goes to the host's diagnostics, and not into a frame.
+    os.dup2(2, 1)
+    nothing = os.open(os.devnull, os.O_RDONLY)
+    os.dup2(nothing, 0)
+    os.close(nothing)
+
+    _, hello = host.receive()
+    ahead_of_time, reuse, capacity, idle_s = map(int, bytes(hello).split())
+    facts = plain.dumps(confinement.observe())
+    # Anywhere else, signalling "every process" would reach processes that are not ours.
+    if os.getpid() != 1:
+        host.send(wire.READY, facts)
+        host.flush()
+        sys.exit(1)
+    worker.prepare()
+    preload.load(bool(ahead_of_time))
+    supervisor = Supervisor(host, capacity, bool(reuse), bool(ahead_of_time))
+    host.send(wire.READY, facts)
+    supervisor.serve(idle_s)
+
+
+class Supervisor:
+    def __init__(self, host: wire.Host, capacity: int, reuse: bool, ahead_of_time: bool) -> None:
+        self.host = host
+        self.capacity = capacity
+        self.scratch = scratch.Scratch(host, capacity)
+        self.signals = kernel.child_signals()
+        self.meters = kernel.Meters()
+        self.buffer = memoryview(kernel.private_buffer(wire.CHUNK))
+        self.baseline = None
+        if reuse:
+            from _atlas import residue
+
+            self.baseline = residue.Baseline()
+        self.counts = (self.meters.oom_kills.read(), self.meters.forks_refused.read())
+        worker.remember_modules()
+        self.child = Child(capacity, rehearse=ahead_of_time and not reuse)
+
+    def serve(self, idle_s: int) -> None:
+        requests = select.poll()
+        requests.register(self.host.reader, select.POLLIN)
+        while True:
+            self.host.flush()
+            # A remote host can vanish without closing anything.
+            if not self.host.has_unread() and not requests.poll(idle_s * 1000):
+                os._exit(0)
+            kind, payload = self.host.receive()
+            if kind == wire.PING:
+                self.host.send(wire.PONG)
+            elif kind == wire.FETCH:
+                self.scratch.fetch(bytes(payload))
+            elif kind == wire.RUN:
+                self.run(Order(payload))
+
+    def run(self, order: Order) -> None:
+        child = self.child
+        watch = Watch(self.host, child, self.signals, self.buffer, order)
+        refused = self.scratch.receive(order.files, order.room) if order.files else None
+        if refused:
+            self.refuse(order, refused)
+            return
+        if order.lifetime == "step":
+            kernel.signal_all(kernel.SIGCONT)
+        cpu_before = self.meters.cpu_us()
+        watch.hand_over()
+        watch.follow()
+        ended_at = monotonic()
+
+        worker_kept = watch.step_done and child.wait_status is None
+        ended_by_itself = child.wait_status is not None
+        if worker_kept:
+            # Nothing runs between steps, so the time limit covers threads and background jobs too.
+            kernel.signal_all(kernel.SIGSTOP)
+            left_running = False
+        else:
+            left_running = child.kill_all() and ended_by_itself
+        before = self.counts
+        self.counts = (self.meters.oom_kills.read(), self.meters.forks_refused.read())
+        end: dict[str, object] = {
+            "wait_status": child.wait_status,
+            "started": watch.started_at is not None,
+            "timed_out": watch.timed_out,
+            "duration_us": int((ended_at - (watch.started_at or ended_at)) * 1e6),
+            "cpu_us": self.meters.cpu_us() - cpu_before,
+            "peak_bytes": child.take_peak_bytes(),
+            "oom_kills": self.counts[0] - before[0],
+            "forks_refused": self.counts[1] - before[1],
+            "left_running": left_running,
+            "scratch_full": scratch.free_bytes() == 0,
+            "stdout_omitted": watch.stdout.finish(self.buffer),
+            "stderr_omitted": watch.stderr.finish(self.buffer),
+        }
+        self.host.send(wire.MAIL, child.mailbox.contents())
+        uneventful = ended_by_itself and not watch.timed_out and self.counts == before
+        if order.lifetime == "reuse" and uneventful:
+            end["reusable"] = self.reset(order)
+        else:
+            self.scratch.send_changes(order.contents)
+        self.host.send(wire.END, plain.dumps(end))
+        self.host.flush()
+
+        if worker_kept:
+            child.mailbox.clear()
+        elif order.lifetime == "step" or end.get("reusable"):
+            child.close()
+            self.child = Child(self.capacity, rehearse=False)
+        else:
+            self.retire()
+
+    def refuse(self, order: Order, why: str) -> None:
+        left = order.size
+        while left:
+            left -= len(self.host.receive()[1])
+        self.host.send(wire.END, plain.dumps({"refused": why}))
+
+    def reset(self, order: Order) -> bool:
+        from _atlas import residue
+
+        if self.baseline is None:
+            return False
+        residue.remove_program(order.program)
+        if self.baseline.has_files():
+            residue.collect_and_wipe(self.host, self.capacity, order.contents)
+        return self.baseline.holds()
+
+    def retire(self) -> None:
+        # Exiting now would race the engine's copying of the last frames. The host hangs up next.
+        select.select([self.host.reader], [], [], 60)
+        os._exit(0)

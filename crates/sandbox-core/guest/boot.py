@@ -1,0 +1,80 @@
+"""The container's command line: reads the `_atlas` package from stdin, and runs it.
+
+Every Python must be able to parse this much, so that an old one can say what is wrong.
+"""
+
+import sys
+
+if sys.version_info < (3, 10):  # noqa: UP036
+    sys.exit("atlas-unsupported: this is Python " + sys.version.split()[0])
+
+import marshal
+import os
+
+COMPILED = "/opt/atlas-sandbox/guest." + sys.implementation.cache_tag
+GREETING = b"\0atlas-guest\0"
+Module = type(sys)
+Spec = type(sys.__spec__)
+
+
+class Package:
+    """Imports `_atlas` from memory. A bundle is names and sources, with NUL between them."""
+
+    def __init__(self, bundle: bytes) -> None:
+        parts = bundle.decode().split("\0")
+        self.sources = dict(zip(parts[::2], parts[1::2], strict=True))
+        self.compiled = {}
+        # Compiling takes longer than the rest of start-up, so our own images do it at build time.
+        try:
+            with open(COMPILED, "rb") as file:
+                built_from, compiled = marshal.loads(file.read())
+        except OSError:
+            return
+        if built_from == bundle:
+            self.compiled = compiled
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> object:
+        if name not in self.sources:
+            return None
+        return Spec(name, self, is_package=name == "_atlas")  # type: ignore[misc]
+
+    def create_module(self, spec: object) -> None:
+        return None
+
+    def exec_module(self, module: "Module") -> None:  # type: ignore[valid-type]
+        scope = vars(module)
+        exec(self.compiled.get(scope["__name__"]) or self.compile(scope["__name__"]), scope)
+
+    def compile(self, name: str) -> object:
+        return compile(self.sources[name], "<" + name + ">", "exec", optimize=2)
+
+
+def read(size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        data += os.read(0, size - len(data)) or sys.exit(0)
+    return data
+
+
+def precompile(path: str) -> None:
+    with open(path, "rb") as file:
+        bundle = file.read()
+    package = Package(bundle)
+    with open(COMPILED, "wb") as file:
+        marshal.dump((bundle, {name: package.compile(name) for name in package.sources}), file)  # type: ignore[arg-type]
+
+
+def serve() -> None:
+    sys.path[:] = [entry for entry in sys.path if entry]
+    # A site hook of the image may have printed. The host skips whatever precedes the greeting.
+    os.write(1, GREETING)
+    sys.meta_path.insert(0, Package(read(int.from_bytes(read(4), "big"))))  # type: ignore[arg-type]
+    from _atlas import supervisor
+
+    supervisor.main()
+
+
+if len(sys.argv) > 1:
+    precompile(sys.argv[1])
+else:
+    serve()

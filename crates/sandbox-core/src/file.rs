@@ -1,0 +1,215 @@
+//! Files that go into a run, and files that come out.
+
+use std::{
+    fmt, fs, io,
+    path::{Path, PathBuf},
+};
+
+use bytes::Bytes;
+use serde::Serialize;
+
+use crate::{Error, ErrorKind};
+
+pub(crate) const MAX_PATH_BYTES: usize = 1024;
+const MAX_INPUT_FILES: usize = 65_536;
+
+/// A relative path that stays inside whichever folder it is joined to.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(crate) struct GuestPath(String);
+
+impl GuestPath {
+    pub(crate) fn parse(name: &str) -> Result<Self, Error> {
+        let fault = if name.split('/').any(|part| matches!(part, "" | "." | "..")) {
+            "it must be a relative path, without `.` or `..`"
+        } else if name.contains(|c: char| c.is_control() || c == '\\') {
+            "it has a control character or a backslash"
+        } else if name.len() > MAX_PATH_BYTES || name.split('/').any(|part| part.len() > 255) {
+            "it is too long"
+        } else {
+            return Ok(Self(name.to_owned()));
+        };
+        Err(Error::invalid(format!("{name:.200?} cannot be a file's name: {fault}; rename it")))
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// A file to put in the working directory. Cloning is cheap.
+#[derive(Clone)]
+pub struct InputFile {
+    pub(crate) name: GuestPath,
+    pub(crate) contents: Contents,
+}
+
+#[derive(Clone)]
+pub(crate) enum Contents {
+    Bytes(Bytes),
+    Host(PathBuf),
+}
+
+impl InputFile {
+    /// A file with these contents, under a relative path such as `data/rows.csv`.
+    pub fn new(name: &str, contents: impl Into<Vec<u8>>) -> Result<Self, Error> {
+        Ok(Self { name: GuestPath::parse(name)?, contents: Contents::Bytes(contents.into().into()) })
+    }
+
+    /// The file at `path` under its own name, or every file of the folder at `path`, in a folder
+    /// of that name. They are read when a request is run, and never held in memory.
+    ///
+    /// A link or a device inside a folder is refused, because it may lead anywhere.
+    pub fn from_path(path: impl AsRef<Path>) -> Result<Vec<Self>, Error> {
+        let path = path.as_ref();
+        let metadata = fs::metadata(path).map_err(|error| unreadable(path, &error))?;
+        let resolved = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        let name = utf8_name(if path.file_name().is_some() { path } else { &resolved })?;
+        let mut pending = vec![(path.to_owned(), name.to_owned(), metadata.file_type())];
+        let mut files = Vec::new();
+        while let Some((path, name, kind)) = pending.pop() {
+            if kind.is_dir() {
+                for entry in fs::read_dir(&path).map_err(|error| unreadable(&path, &error))? {
+                    let (kind, path) = entry
+                        .and_then(|entry| Ok((entry.file_type()?, entry.path())))
+                        .map_err(|error| unreadable(&path, &error))?;
+                    pending.push((path.clone(), format!("{name}/{}", utf8_name(&path)?), kind));
+                }
+            } else if kind.is_file() {
+                let file = Self { name: GuestPath::parse(&name)?, contents: Contents::Host(path) };
+                file.size()?;
+                files.push(file);
+            } else {
+                let what = if kind.is_symlink() { "a link" } else { "not a regular file" };
+                return Err(Error::invalid(format!(
+                    "{} is {what}, so it is not sent; name regular files with --file",
+                    path.display()
+                )));
+            }
+            if files.len() + pending.len() > MAX_INPUT_FILES {
+                let message = format!("{name} has over {MAX_INPUT_FILES} files; send an archive");
+                return Err(Error::new(ErrorKind::InputTooLarge, message));
+            }
+        }
+        files.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(files)
+    }
+
+    /// Its path in the working directory.
+    pub fn name(&self) -> &str {
+        self.name.as_str()
+    }
+
+    /// Its size in bytes, as it is now. This fails if a file of the host can no longer be read.
+    pub fn size(&self) -> Result<u64, Error> {
+        match &self.contents {
+            Contents::Bytes(bytes) => Ok(bytes.len() as u64),
+            Contents::Host(path) => fs::File::open(path)
+                .and_then(|file| Ok(file.metadata()?.len()))
+                .map_err(|error| unreadable(path, &error)),
+        }
+    }
+
+    /// Up to `limit` bytes from its start.
+    pub fn head(&self, limit: usize) -> Result<Vec<u8>, Error> {
+        match &self.contents {
+            Contents::Bytes(bytes) => Ok(bytes[..limit.min(bytes.len())].to_vec()),
+            Contents::Host(path) => {
+                let mut head = Vec::new();
+                fs::File::open(path)
+                    .and_then(|file| io::copy(&mut io::Read::take(file, limit as u64), &mut head))
+                    .map_err(|error| unreadable(path, &error))?;
+                Ok(head)
+            }
+        }
+    }
+}
+
+/// Shows where the file comes from.
+impl fmt::Debug for InputFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.contents {
+            Contents::Bytes(_) => self.name().fmt(f),
+            Contents::Host(path) => path.fmt(f),
+        }
+    }
+}
+
+fn utf8_name(path: &Path) -> Result<&str, Error> {
+    path.file_name().and_then(|name| name.to_str()).ok_or_else(|| {
+        Error::invalid(format!("{} has no name that is valid UTF-8; rename it", path.display()))
+    })
+}
+
+pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Error {
+    Error::invalid(format!("cannot read {}: {error}; check the path given to --file", path.display()))
+}
+
+/// A file in the working directory.
+#[derive(Clone, Serialize)]
+pub struct OutputFile {
+    pub(crate) path: GuestPath,
+    pub(crate) bytes: u64,
+    #[serde(skip)]
+    pub(crate) contents: Option<Vec<u8>>,
+}
+
+impl OutputFile {
+    /// Its path in the working directory. It is relative, and has no `..` or control character.
+    pub fn path(&self) -> &str {
+        self.path.as_str()
+    }
+
+    /// Its size in bytes.
+    pub fn size(&self) -> u64 {
+        self.bytes
+    }
+
+    /// Its contents, if the request [asked for them](crate::Request::file_contents).
+    pub fn contents(&self) -> Option<&[u8]> {
+        self.contents.as_deref()
+    }
+}
+
+impl fmt::Debug for OutputFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} ({} bytes)", self.path(), self.bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Component;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn an_accepted_name_stays_in_its_folder(name in "(\\.|\\.\\.|/|\\\\|a|é| |\0|\n|\u{9b}){0,6}") {
+            if let Ok(path) = GuestPath::parse(&name) {
+                let parts: Vec<_> = Path::new(path.as_str()).components().collect();
+                prop_assert_eq!(parts.len(), name.split('/').count());
+                prop_assert!(parts.iter().all(|part| matches!(part, Component::Normal(_))));
+                prop_assert!(!name.contains(char::is_control));
+            }
+        }
+    }
+
+    #[test]
+    fn a_folder_keeps_its_name_and_a_link_in_it_is_refused() {
+        let root = tempfile::tempdir().unwrap();
+        let folder = root.path().join("my données");
+        fs::create_dir_all(folder.join("sub")).unwrap();
+        fs::write(folder.join("sub/a.txt"), "a").unwrap();
+        for spelling in [folder.clone(), folder.join(""), folder.join("sub/..")] {
+            let files = InputFile::from_path(spelling).unwrap();
+            let names: Vec<_> = files.iter().map(InputFile::name).collect();
+            assert_eq!(names, ["my données/sub/a.txt"]);
+        }
+        std::os::unix::fs::symlink(root.path(), folder.join("up")).unwrap();
+        assert!(InputFile::from_path(&folder).unwrap_err().to_string().contains("up is a link"));
+    }
+}

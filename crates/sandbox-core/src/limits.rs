@@ -1,0 +1,169 @@
+//! What a run may use.
+
+use std::{fmt::Display, ops::RangeInclusive, time::Duration};
+
+use crate::Error;
+
+pub(crate) const MB: u64 = 1 << 20;
+
+/// What a run may use. Zero never means unlimited: it is refused.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let limits = sandbox_core::Limits::default().with_timeout(Duration::from_secs(30));
+/// assert_eq!(limits.memory_mb(), 256);
+/// assert!(limits.with_memory_mb(0).validate().is_err());
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[must_use]
+pub struct Limits {
+    timeout: Duration,
+    memory_mb: u64,
+    scratch_mb: u64,
+    cpus: f64,
+    pids: u64,
+    max_output_chars: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            timeout: Duration::from_secs(10),
+            memory_mb: 256,
+            scratch_mb: 16,
+            cpus: 1.0,
+            pids: 64,
+            max_output_chars: 20_000,
+        }
+    }
+}
+
+impl Limits {
+    /// The most that a request's code, input, stdin and files may come to, in bytes.
+    pub const MAX_REQUEST_BYTES: u64 = 256 * MB;
+
+    /// Sets the wall time, which starts when the code does. The default is 10 s.
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Sets the memory, in MiB. Files in scratch count towards it. The default is 256.
+    pub fn with_memory_mb(self, memory_mb: u64) -> Self {
+        Self { memory_mb, ..self }
+    }
+
+    /// Sets the room in `/tmp` beside the files sent, in MiB. The default is 16.
+    pub fn with_scratch_mb(self, scratch_mb: u64) -> Self {
+        Self { scratch_mb, ..self }
+    }
+
+    /// Sets the CPU time per second of wall time. The default is 1.
+    pub fn with_cpus(self, cpus: f64) -> Self {
+        Self { cpus, ..self }
+    }
+
+    /// Sets the number of processes and threads. The default is 64.
+    pub fn with_pids(self, pids: u64) -> Self {
+        Self { pids, ..self }
+    }
+
+    /// Sets how many characters are kept of stdout, and of stderr. The default is 20,000.
+    pub fn with_max_output_chars(self, max_output_chars: usize) -> Self {
+        Self { max_output_chars, ..self }
+    }
+
+    /// The wall time.
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    /// The memory, in MiB.
+    pub fn memory_mb(&self) -> u64 {
+        self.memory_mb
+    }
+
+    /// The room in `/tmp`, in MiB.
+    pub fn scratch_mb(&self) -> u64 {
+        self.scratch_mb
+    }
+
+    /// The CPU time per second of wall time.
+    pub fn cpus(&self) -> f64 {
+        self.cpus
+    }
+
+    /// The number of processes and threads.
+    pub fn pids(&self) -> u64 {
+        self.pids
+    }
+
+    /// How many characters are kept of each output stream.
+    pub fn max_output_chars(&self) -> usize {
+        self.max_output_chars
+    }
+
+    /// Refuses zero and absurd values. A [`Sandbox`](crate::Sandbox) does this for every request.
+    pub fn validate(&self) -> Result<(), Error> {
+        let seconds = self.timeout.as_secs_f64();
+        within("timeout_s (--timeout)", seconds, 0.001..=86_400.0, " seconds")?;
+        within("mem_mb (--memory)", self.memory_mb, 32..=1 << 20, " MB")?;
+        within("scratch_mb (--scratch)", self.scratch_mb, 1..=1 << 16, " MB")?;
+        within("--cpus", self.cpus, 0.1..=1024.0, "")?;
+        within("--pids", self.pids, 4..=32_768, "")?;
+        within("max_output_chars (--max-output)", self.max_output_chars, 1..=10_000_000, "")
+    }
+
+    /// Whether a container made for `other` will do. Time and output are enforced run by run.
+    pub(crate) fn same_container(&self, other: &Self) -> bool {
+        (self.memory_mb, self.scratch_mb, self.cpus, self.pids)
+            == (other.memory_mb, other.scratch_mb, other.cpus, other.pids)
+    }
+
+    /// Stretches an allowance for our own work in the container to suit its share of a CPU.
+    pub(crate) fn slowed(&self, allowance: Duration) -> Duration {
+        allowance.div_f64(self.cpus.min(1.0))
+    }
+}
+
+fn within<T: PartialOrd + Display>(
+    name: &str,
+    value: T,
+    range: RangeInclusive<T>,
+    unit: &str,
+) -> Result<(), Error> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    let (low, high) = range.into_inner();
+    Err(Error::invalid(format!("{name} is {value}; give a value from {low} to {high}{unit}")))
+}
+
+/// A size as people write it.
+pub(crate) fn megabytes(bytes: u64) -> String {
+    format!("{:.1} MB", bytes as f64 / MB as f64).replace(".0 ", " ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn zero_and_absurd_values_are_refused_by_name() {
+        let limits = Limits::default();
+        assert!(limits.validate().is_ok());
+        for (bad, flag) in [
+            (limits.with_timeout(Duration::ZERO), "--timeout"),
+            (limits.with_timeout(Duration::MAX), "--timeout"),
+            (limits.with_memory_mb(0), "--memory"),
+            (limits.with_memory_mb(u64::MAX), "--memory"),
+            (limits.with_scratch_mb(0), "--scratch"),
+            (limits.with_cpus(f64::NAN), "--cpus"),
+            (limits.with_cpus(-1.0), "--cpus"),
+            (limits.with_pids(0), "--pids"),
+            (limits.with_max_output_chars(0), "--max-output"),
+        ] {
+            assert!(bad.validate().unwrap_err().to_string().contains(flag), "{bad:?}");
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! Builds an image: a base, then the packages, then the files.
+
+use std::{
+    io::{self, Seek},
+    path::Path,
+    time::Duration,
+};
+
+use sandbox_core::{
+    Image, Limits,
+    backend::{Launch, Steps},
+};
+use serde_json::json;
+use tokio::io::AsyncReadExt;
+
+use super::{
+    Policy, Progress, check_name, debian, dockerfile,
+    host::{self, Tail},
+    info::{BASE_LABEL, FALLBACK_LABEL, ImageInfo, PYTHON_LABEL},
+    tag,
+};
+use crate::{
+    client::{CALL_TIME, Client},
+    error::Fault,
+    owner, process, settings, variable,
+};
+
+const NO_BASE: &str = "Without a registry, the base is made on a Debian host, as root or with the \
+    uidmap package. Or bring one: `docker load` python:3.12-slim, or set ATLAS_SANDBOX_BASE to a mirror's copy.";
+const RETRY: &str = "Check the names of any packages, the network and the free disk space, and try again.";
+const ASK_PYTHON: &str = "import platform as p; \
+    print(p.python_version(), p.machine(), p.libc_ver()[1].partition('.')[2] or 17, \
+    p.freedesktop_os_release().get('PRETTY_NAME', 'Linux'))";
+
+pub(super) struct Builder<'a> {
+    pub(super) client: &'a Client,
+    pub(super) policy: &'a Policy,
+}
+
+impl Builder<'_> {
+    fn stage(&self, text: &str) {
+        (self.policy.listener)(Progress::Stage(text));
+    }
+
+    fn detail(&self, text: &str) {
+        (self.policy.listener)(Progress::Detail(text));
+    }
+
+    async fn find(&self, name: &str) -> Result<Option<ImageInfo>, Fault> {
+        ImageInfo::find(self.client, name).await
+    }
+
+    async fn expect(&self, name: &str) -> Result<ImageInfo, Fault> {
+        self.find(name).await?.ok_or_else(|| Fault::NoImage(name.to_owned()))
+    }
+
+    /// Rebuilds an image on the usual base, if that can now be had. Otherwise it serves on.
+    pub(super) async fn upgrade(&self, steps: &Steps, name: &str, old: ImageInfo) -> Result<ImageInfo, Fault> {
+        let Some(base) = self.usual_base().await? else { return Ok(old) };
+        Ok(self.build(steps, name, Some(base)).await.unwrap_or_else(|fault| {
+            self.stage(&format!("Keeping {old}, because: {fault}"));
+            old
+        }))
+    }
+
+    pub(super) async fn build(
+        &self,
+        steps: &Steps,
+        name: &str,
+        usual_base: Option<ImageInfo>,
+    ) -> Result<ImageInfo, Fault> {
+        let _lock = host::build_lock(|| self.stage("Waiting for another process's build")).await;
+        if let Some(image) = self.find(name).await?
+            && !(image.on_fallback && usual_base.is_some())
+        {
+            return Ok(image);
+        }
+        self.stage(&format!("Building the image `{}`. This happens once.", steps.name));
+        let usual_base = match usual_base {
+            None => self.usual_base().await?,
+            given => given,
+        };
+        let on_fallback = usual_base.is_none();
+        let base = match usual_base {
+            Some(base) => base,
+            None => self.fallback_base().await?,
+        };
+        let answer = self.ask_python(&base).await?;
+        let [python, machine, glibc, system] = answer.trim().splitn(4, ' ').collect::<Vec<_>>()[..] else {
+            let (step, cause) = (format!("build on {}", base.name), "its Python does not run".into());
+            return Err(Fault::Build { step, cause, remedy: "Set ATLAS_SANDBOX_BASE to another image." });
+        };
+        let target = (python, machine, glibc.parse().unwrap_or(17));
+        let packages = self.install_packages(steps, &base, target).await?;
+
+        let origin = if on_fallback { format!("packages of {system}") } else { base.name };
+        let text = format!(
+            "FROM {}\n{}LABEL {BASE_LABEL}={} {PYTHON_LABEL}={} {FALLBACK_LABEL}={on_fallback}\n",
+            packages.id,
+            dockerfile::files(steps),
+            json!(origin),
+            json!(python),
+        );
+        let image = self.run_dockerfile(name, &text, &steps.files, None).await?;
+        (self.policy.listener)(Progress::Built(&image));
+        Ok(image)
+    }
+
+    async fn usual_base(&self) -> Result<Option<ImageInfo>, Fault> {
+        let name = &self.policy.base;
+        check_name(name)?;
+        let present = self.find(name).await?;
+        if present.is_some() || !self.policy.pull {
+            return Ok(present);
+        }
+        self.stage(&format!("Pulling {name}"));
+        let pull = self.client.pull(name, |line| self.detail(line));
+        match tokio::time::timeout(Duration::from_secs(15 * 60), pull).await {
+            Ok(Ok(())) => return self.find(name).await,
+            Ok(Err(Fault::Refused { message, .. })) => self.stage(&format!("The pull failed: {message}")),
+            Ok(Err(fault)) => return Err(fault),
+            Err(_) => self.stage("The pull took too long"),
+        }
+        self.stage("It will be tried again in an hour; ATLAS_SANDBOX_NO_PULL=1 turns that off");
+        Ok(None)
+    }
+
+    async fn fallback_base(&self) -> Result<ImageInfo, Fault> {
+        let name = tag("debian", &[debian::PACKAGES]);
+        if let Some(base) = self.find(&name).await? {
+            return Ok(base);
+        }
+        self.stage("Making a base from Debian's packages");
+        let step = format!("make a base in place of {}", self.policy.base);
+        let failed = |cause: String| Fault::Build { step: step.clone(), cause, remedy: NO_BASE };
+        let work = tempfile::tempdir().map_err(|error| failed(error.to_string()))?;
+        let archive = debian::bootstrap(work.path(), &|line| self.detail(line)).await.map_err(failed)?;
+        let archive = tokio::fs::File::open(archive).await.map_err(|error| failed(error.to_string()))?;
+        self.client.import(archive, &name).await?;
+        self.expect(&name).await
+    }
+
+    async fn ask_python(&self, base: &ImageInfo) -> Result<String, Fault> {
+        let command = ["python3", "-c", ASK_PYTHON].map(String::from).into();
+        let launch = Launch::new(Image::named(&base.id), command, Limits::default());
+        let settings = settings::container(&launch, base, None, owner::labels());
+        let mut process = process::start(self.client, settings, true).await?;
+        let mut answer = String::new();
+        let mut stdout = (&mut process.stdout).take(1024);
+        // An answer that is cut short fails the caller's parsing.
+        let _ = tokio::time::timeout(CALL_TIME, stdout.read_to_string(&mut answer)).await;
+        process.control.kill().await;
+        Ok(answer)
+    }
+
+    async fn install_packages(
+        &self,
+        steps: &Steps,
+        base: &ImageInfo,
+        target: (&str, &str, u32),
+    ) -> Result<ImageInfo, Fault> {
+        let text = format!("FROM {}\n{}", base.id, dockerfile::packages(steps));
+        let name = tag("packages", &[&text]);
+        if let Some(image) = self.find(&name).await? {
+            return Ok(image);
+        }
+        let wheels = tempfile::tempdir().map_err(|error| cannot_stage(&error))?;
+        let mut download = Ok(String::new());
+        if !steps.pip_packages.is_empty() {
+            self.stage(&format!("Downloading {}", steps.pip_packages.join(", ")));
+            let say = |line: &str| self.detail(line);
+            download = host::download_wheels(&steps.pip_packages, target, wheels.path(), &say).await;
+        }
+        self.stage("Installing packages");
+        match (self.run_dockerfile(&name, &text, &[], Some(wheels.path())).await, download) {
+            (Err(Fault::Build { step, cause, remedy }), Err(first)) => {
+                Err(Fault::Build { step, cause: format!("{cause}\nOn the host, {first}"), remedy })
+            }
+            (built, _) => built,
+        }
+    }
+
+    /// A volume has to be covered, so what Python needs from one is copied into a plain image.
+    pub(super) async fn without_volumes(&self, image: &ImageInfo) -> Result<ImageInfo, Fault> {
+        let text = dockerfile::copy_of(image);
+        let name = tag("copy", &[&text]);
+        if let Some(copy) = self.find(&name).await? {
+            return Ok(copy);
+        }
+        self.stage(&format!("Copying {}, which keeps software in a VOLUME", image.name));
+        let copy = self.run_dockerfile(&name, &text, &[], None).await?;
+        (self.policy.listener)(Progress::Built(&copy));
+        Ok(copy)
+    }
+
+    async fn run_dockerfile(
+        &self,
+        name: &str,
+        text: &str,
+        files: &[(String, String)],
+        wheels: Option<&Path>,
+    ) -> Result<ImageInfo, Fault> {
+        let context = context(text, files, wheels).map_err(|error| cannot_stage(&error))?;
+        // The engine gives these to the build's commands, and keeps them out of the image.
+        let proxies = ["http_proxy", "https_proxy", "no_proxy"].into_iter().filter_map(|name| {
+            Some((name.to_owned(), variable(name).or_else(|| variable(&name.to_uppercase()))?))
+        });
+        let tail = Tail::default();
+        let say = |line: &str| {
+            let line = line.replace("\u{1b}[91m", "").replace("\u{1b}[0m", "");
+            tail.push(&line);
+            self.detail(&line);
+        };
+        match self.client.build(context.into(), name, proxies.collect(), say).await {
+            Err(Fault::Refused { message, .. }) => {
+                let cause = tail.after(message.rsplit("' ").next().unwrap_or(&message));
+                Err(Fault::Build { step: format!("build {name}"), cause, remedy: RETRY })
+            }
+            Err(fault) => Err(fault),
+            Ok(()) => self.expect(name).await,
+        }
+    }
+}
+
+fn context(text: &str, files: &[(String, String)], wheels: Option<&Path>) -> io::Result<std::fs::File> {
+    let mut archive = tar::Builder::new(tempfile::tempfile()?);
+    let numbered = files.iter().enumerate().map(|(number, (_, text))| (number.to_string(), text.as_str()));
+    for (name, text) in numbered.chain([("Dockerfile".to_owned(), text)]) {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(text.len() as u64);
+        header.set_mode(0o644);
+        archive.append_data(&mut header, name, text.as_bytes())?;
+    }
+    if let Some(wheels) = wheels {
+        archive.append_dir_all("wheels", wheels)?;
+    }
+    let mut file = archive.into_inner()?;
+    file.rewind()?;
+    Ok(file)
+}
+
+fn cannot_stage(error: &io::Error) -> Fault {
+    let remedy = "Free some space in the temporary folder, or set TMPDIR to another.";
+    Fault::Build { step: "gather the build's files".into(), cause: error.to_string(), remedy }
+}

@@ -1,0 +1,78 @@
+//! A recipe as Dockerfile text, without the `FROM` line.
+//!
+//! It is two stages, each an image. Packages are slow to install and seldom change; files change
+//! with every release.
+
+use sandbox_core::backend::Steps;
+use serde_json::json;
+
+use super::info::ImageInfo;
+use crate::error::Fault;
+
+/// libnss-myhostname resolves `localhost` where `/etc/hosts` is empty.
+const INSTALL: &str = "set -e; export DEBIAN_FRONTEND=noninteractive; apt-get update; \
+    apt-get install -y --no-install-recommends libnss-myhostname tzdata \"$@\"";
+const INSTALL_PIP: &str =
+    "; python3 -m pip --version || apt-get install -y --no-install-recommends python3-pip";
+const TIDY: &str = "; apt-get clean; rm -rf /var/lib/apt/lists/*";
+/// The host's pip has the user's mirrors and certificates, so its downloads are tried first.
+const PIP: &str = "export PIP_BREAK_SYSTEM_PACKAGES=1 PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore; \
+    python3 -m pip install --no-index --find-links /wheels \"$@\" || \
+    python3 -m pip install --retries 1 \"$@\"";
+/// The official images ship no `.pyc` files, and a read-only root cannot cache them.
+const COMPILE: &str = "import compileall, sysconfig; \
+    compileall.compile_dir(sysconfig.get_path('stdlib'), quiet=2, workers=0)";
+
+pub(super) fn check(steps: &Steps) -> Result<(), Fault> {
+    let name = &steps.name;
+    if name.is_empty() || !name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-')) {
+        return Err(Fault::Invalid(format!("{name:?} cannot name a recipe; use a-z, 0-9 and -")));
+    }
+    let mut packages = steps.debian_packages.iter().chain(&steps.pip_packages);
+    if let Some(bad) = packages.find(|package| !package.starts_with(char::is_alphanumeric)) {
+        return Err(Fault::Invalid(format!("{bad:?} is not a package; give a name, such as scipy")));
+    }
+    match steps.files.iter().find(|(path, _)| !path.starts_with('/')) {
+        Some((path, _)) => Err(Fault::Invalid(format!("a recipe's file {path:?} must start with /"))),
+        None => Ok(()),
+    }
+}
+
+/// Runs a script with arguments, which the shell therefore never parses.
+fn run_script(script: &str, arguments: &[String]) -> String {
+    let words = ["sh", "-c", script, "sh"].into_iter().chain(arguments.iter().map(String::as_str));
+    format!("RUN {}\n", json!(words.collect::<Vec<_>>()))
+}
+
+pub(super) fn packages(steps: &Steps) -> String {
+    let needs_pip = !steps.pip_packages.is_empty();
+    let install = [INSTALL, if needs_pip { INSTALL_PIP } else { "" }, TIDY].concat();
+    let mut text = format!("USER 0\nENTRYPOINT []\n{}", run_script(&install, &steps.debian_packages));
+    text += &format!("RUN {}\n", json!(["python3", "-c", COMPILE]));
+    if needs_pip {
+        text += "COPY wheels /wheels\n";
+        text += &run_script(&format!("({PIP}) && rm -r /wheels"), &steps.pip_packages);
+    }
+    text
+}
+
+/// The build context has each of the files under its number. The command is for use by hand.
+pub(super) fn files(steps: &Steps) -> String {
+    let mut text = String::new();
+    for (number, (path, _)) in steps.files.iter().enumerate() {
+        text += &format!("COPY {}\n", json!([number.to_string(), path]));
+    }
+    for command in &steps.commands {
+        text += &format!("RUN {}\n", json!(command));
+    }
+    text + "CMD [\"python3\"]\n"
+}
+
+/// Copies an image's files and variables, and none of its other settings.
+pub(super) fn copy_of(image: &ImageInfo) -> String {
+    let mut text = format!("FROM {} AS given\nFROM scratch\nCOPY --from=given / /\n", image.id);
+    for (name, value) in &image.environment {
+        text += &format!("ENV {}={}\n", json!(name), json!(value).to_string().replace('$', "\\$"));
+    }
+    text
+}

@@ -1,0 +1,160 @@
+//! Finds the image for a launch, and builds it if it has a recipe.
+//!
+//! A built image is tagged with a hash of its recipe, so finding it takes one call and a changed
+//! recipe is simply not found. Nothing about it is kept on the host.
+
+mod build;
+mod debian;
+mod dockerfile;
+mod host;
+mod info;
+
+use std::{
+    collections::HashMap,
+    fmt,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+pub use info::ImageInfo;
+use sandbox_core::{
+    Image,
+    backend::{Source, Steps},
+};
+
+use self::build::Builder;
+use crate::{client::Client, error::Fault, lock, sha256};
+
+const REPOSITORY: &str = "atlas-sandbox";
+/// How often an image on the fallback base makes us try the registry again.
+const RETRY_PULL_AFTER: Duration = Duration::from_secs(3600);
+
+/// News of an image that is being built.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Progress<'a> {
+    /// A new stage has begun, or there is something that the user should read.
+    Stage(&'a str),
+    /// A line from the tool at work.
+    Detail(&'a str),
+    /// The image has been built.
+    Built(&'a ImageInfo),
+}
+
+impl fmt::Display for Progress<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stage(text) | Self::Detail(text) => f.write_str(text),
+            Self::Built(image) => write!(f, "Built {image}"),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Policy {
+    pub(crate) base: String,
+    pub(crate) pull: bool,
+    pub(crate) listener: Arc<dyn Fn(Progress<'_>) + Send + Sync>,
+}
+
+pub(crate) struct Images {
+    client: Client,
+    policy: Policy,
+    known: Mutex<HashMap<Image, Arc<ImageInfo>>>,
+    finding: tokio::sync::Mutex<()>,
+}
+
+impl Images {
+    pub(crate) fn new(client: Client, policy: Policy) -> Self {
+        Self { client, policy, known: Mutex::default(), finding: Default::default() }
+    }
+
+    /// With `afresh`, neither what we found before nor a recent failure to pull counts.
+    pub(crate) async fn get(&self, image: &Image, afresh: bool) -> Result<Arc<ImageInfo>, Fault> {
+        let known = || lock(&self.known).get(image).filter(|_| !afresh).cloned();
+        if let Some(info) = known() {
+            return Ok(info);
+        }
+        let _one_at_a_time = self.finding.lock().await;
+        if let Some(info) = known() {
+            return Ok(info);
+        }
+        let info = Arc::new(match Source::from(image) {
+            Source::Built(steps) => self.built(steps, afresh).await?,
+            _ => self.named(&image.to_string()).await?,
+        });
+        lock(&self.known).insert(image.clone(), info.clone());
+        Ok(info)
+    }
+
+    pub(crate) fn forget(&self, image: &Image) {
+        lock(&self.known).remove(image);
+    }
+
+    fn builder(&self) -> Builder<'_> {
+        Builder { client: &self.client, policy: &self.policy }
+    }
+
+    async fn named(&self, name: &str) -> Result<ImageInfo, Fault> {
+        check_name(name)?;
+        let found = ImageInfo::find(&self.client, name).await?;
+        let info = found.ok_or_else(|| Fault::NoImage(name.to_owned()))?;
+        if info.has_software_in_a_volume() { self.builder().without_volumes(&info).await } else { Ok(info) }
+    }
+
+    async fn built(&self, steps: &Steps, afresh: bool) -> Result<ImageInfo, Fault> {
+        dockerfile::check(steps)?;
+        let (packages, files) = (dockerfile::packages(steps), dockerfile::files(steps));
+        let mut recipe = vec![self.policy.base.as_str(), debian::PACKAGES, &packages, &files];
+        recipe.extend(steps.files.iter().map(|(_, text)| text.as_str()));
+        let tag = tag(&steps.name, &recipe);
+        let existing = ImageInfo::find(&self.client, &tag).await?;
+        let builder = self.builder();
+        match existing {
+            None => builder.build(steps, &tag, None).await,
+            Some(image) if !image.on_fallback => Ok(image),
+            Some(image) => {
+                let is_due = image.tagged.elapsed().is_ok_and(|age| age > RETRY_PULL_AFTER);
+                if !(afresh || self.policy.pull && is_due) {
+                    return Ok(image);
+                }
+                // Tagging it again records this attempt, in the engine.
+                self.client.tag(&image.id, &tag).await?;
+                builder.upgrade(steps, &tag, image).await
+            }
+        }
+    }
+
+    pub(crate) async fn remove_all(&self) -> Result<usize, Fault> {
+        lock(&self.known).clear();
+        let mut removed = 0;
+        // The engine lists the newest first, which puts each image before its base.
+        for image in self.client.images(&format!("{REPOSITORY}/*")).await? {
+            for name in image.repo_tags.iter().filter(|name| is_ours(name)) {
+                match self.client.remove_image(name).await {
+                    Err(fault) if matches!(fault.status(), Some(404 | 409)) => {}
+                    outcome => removed += outcome.map(|()| 1)?,
+                }
+            }
+        }
+        Ok(removed)
+    }
+}
+
+fn tag(name: &str, recipe: &[&str]) -> String {
+    format!("{REPOSITORY}/{name}:{}", &sha256(recipe)[..16])
+}
+
+fn is_ours(name: &str) -> bool {
+    let hash = name.strip_prefix(REPOSITORY).and_then(|rest| rest.strip_prefix('/')?.split_once(':'));
+    hash.is_some_and(|(_, hash)| hash.len() == 16 && hash.bytes().all(|b| b.is_ascii_hexdigit()))
+}
+
+/// A name becomes part of a URL, and of a Dockerfile.
+pub(crate) fn check_name(name: &str) -> Result<(), Fault> {
+    let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@".contains(c));
+    if plain && name.starts_with(char::is_alphanumeric) && !name.contains("..") {
+        return Ok(());
+    }
+    Err(Fault::Invalid(format!("{name:?} is not an image's name; `docker images` lists them")))
+}

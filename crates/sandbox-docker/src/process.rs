@@ -1,0 +1,194 @@
+//! One container, from create to remove.
+//!
+//! Clean-up comes in layers. When the streams close, the process exits and the engine removes its
+//! container. Dropping the handle removes it by force. A launch that is cut short is undone by a
+//! [`Chaperone`]. What survives all that, the sweep finds.
+
+use std::{
+    io,
+    pin::pin,
+    sync::{Arc, Mutex, mpsc},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use bollard::{container::LogOutput, models::ContainerCreateBody};
+use futures_util::{StreamExt, future::ready};
+use sandbox_core::backend::{Control, Ending, Process};
+use tokio::{
+    runtime::Handle,
+    time::{Instant, sleep, timeout, timeout_at},
+};
+use tokio_util::io::StreamReader;
+
+use crate::{client::Client, error::Fault, lock};
+
+const STDERR_KEPT: usize = 4096;
+
+pub(crate) async fn start(
+    client: &Client,
+    settings: ContainerCreateBody,
+    shares_kernel: bool,
+) -> Result<Process, Fault> {
+    // The name is ours before the container exists, so it can be removed whatever the reply.
+    let name = format!("atlas-sandbox-{:016x}", fastrand::u64(..));
+    let program = settings.entrypoint.iter().flatten().next().cloned().unwrap_or_default();
+    let chaperone = Chaperone::new(client.clone(), name.clone());
+    let started = async {
+        let warnings = client.create(&name, settings).await?;
+        if let Some(warning) = warnings.iter().find(|warning| discards_a_limit(warning)) {
+            return Err(Fault::Unenforceable(format!("a limit ({warning})")));
+        }
+        let streams = client.attach(&name).await?;
+        client.start(&name).await.map(|()| streams)
+    };
+    let streams = match started.await {
+        Ok(streams) => streams,
+        Err(fault @ Fault::Unreachable { .. }) => return Err(fault),
+        Err(fault) => {
+            if client.remove(&name).await.is_ok() {
+                chaperone.dismiss();
+            }
+            return Err(explained(fault, program));
+        }
+    };
+    chaperone.dismiss();
+
+    let stderr = Arc::new(Mutex::new(Vec::new()));
+    let runtime = Handle::current();
+    let control = Container {
+        client: client.clone(),
+        name,
+        stderr: stderr.clone(),
+        shares_kernel,
+        runtime,
+        removed: false,
+    };
+    let stdout = streams.output.filter_map(move |chunk| {
+        ready(match chunk {
+            Ok(LogOutput::StdOut { message }) => Some(Ok(message)),
+            Ok(LogOutput::StdErr { message }) => {
+                let mut tail = lock(&stderr);
+                tail.extend_from_slice(&message);
+                let excess = tail.len().saturating_sub(STDERR_KEPT);
+                tail.drain(..excess);
+                None
+            }
+            Ok(_) => None,
+            Err(error) => Some(Err(io::Error::other(error))),
+        })
+    });
+    Ok(Process::new(streams.input, StreamReader::new(stdout), control))
+}
+
+fn discards_a_limit(warning: &str) -> bool {
+    warning.contains("does not support") || warning.contains("discarded")
+}
+
+fn explained(fault: Fault, program: String) -> Fault {
+    match &fault {
+        Fault::Refused { message, .. } if message.contains("executable file not found") => {
+            Fault::NoProgram(program)
+        }
+        Fault::Refused { message, .. } if message.to_lowercase().contains("runtime specified")
+            || message.contains("invalid runtime name") =>
+        {
+            Fault::Invalid(format!("{message}; `docker info` lists the names that --runtime takes"))
+        }
+        _ => fault,
+    }
+}
+
+/// Removes a container, through a passing fault. With `may_appear`, the engine may still be
+/// working on the request that creates it.
+async fn remove(client: &Client, name: &str, may_appear: bool) {
+    for pause in [50, 100, 200, 400, 800, 1600] {
+        match timeout(Duration::from_secs(10), client.remove(name)).await {
+            Ok(Ok(found)) if found || !may_appear => return,
+            Err(_) if pause > 50 => break,
+            _ => sleep(Duration::from_millis(pause)).await,
+        }
+    }
+    tracing::debug!(name, "the engine did not confirm that a container is gone");
+}
+
+/// Removes a container that was created and never started, which nothing else would end.
+///
+/// That happens most when `main` returns while a warm container is on its way. The runtime then
+/// runs no more tasks, but it does wait for its blocking threads, so this is one of those.
+struct Chaperone(mpsc::Sender<()>);
+
+impl Chaperone {
+    fn new(client: Client, name: String) -> Self {
+        let (dismiss, dismissed) = mpsc::channel();
+        tokio::task::spawn_blocking(move || {
+            if dismissed.recv().is_err()
+                && let Ok(own) = tokio::runtime::Builder::new_current_thread().enable_all().build()
+            {
+                own.block_on(remove(&client, &name, true));
+            }
+        });
+        Self(dismiss)
+    }
+
+    fn dismiss(self) {
+        let _ = self.0.send(());
+    }
+}
+
+struct Container {
+    client: Client,
+    name: String,
+    stderr: Arc<Mutex<Vec<u8>>>,
+    shares_kernel: bool,
+    runtime: Handle,
+    removed: bool,
+}
+
+#[async_trait]
+impl Control for Container {
+    async fn kill(&mut self) {
+        remove(&self.client, &self.name, false).await;
+        self.removed = true;
+    }
+
+    /// Reads the engine's events, because the container may be removed before it can be inspected.
+    async fn ending(&self) -> Ending {
+        let mut ending = Ending::default();
+        let (mut oom_at, mut died_at) = (None, None);
+        let deadline = Instant::now() + Duration::from_secs(2);
+        let mut events = pin!(self.client.events(&self.name));
+        while let Ok(Some(Ok(event))) = timeout_at(deadline, events.next()).await {
+            match event.action.as_deref() {
+                Some("oom") => oom_at = event.time,
+                Some("die") => {
+                    let attributes = event.actor.and_then(|actor| actor.attributes);
+                    ending.exit_code = attributes.and_then(|all| all.get("exitCode")?.parse().ok());
+                    died_at = event.time;
+                }
+                // Whoever asked the engine to kill it, it was not the kernel.
+                Some("kill") if died_at.is_none() => oom_at = None,
+                Some("destroy") => break,
+                _ => {}
+            }
+        }
+        // There is an `oom` event for a child too, and that may have been long before.
+        ending.out_of_memory = ending.exit_code == Some(137)
+            && oom_at.zip(died_at).is_some_and(|(oom, died)| died - oom <= 2);
+        ending.stderr = String::from_utf8_lossy(&lock(&self.stderr)).into_owned();
+        ending
+    }
+
+    fn shares_kernel(&self) -> bool {
+        self.shares_kernel
+    }
+}
+
+impl Drop for Container {
+    fn drop(&mut self) {
+        if !self.removed {
+            let (client, name) = (self.client.clone(), self.name.clone());
+            self.runtime.spawn(async move { remove(&client, &name, false).await });
+        }
+    }
+}
