@@ -42,9 +42,8 @@ pub(super) async fn bootstrap(work: &Path, say: &(impl Fn(&str) + Sync)) -> Resu
     let archive = work.join("root.tar");
     let mut mmdebstrap = Command::new(work.join("tool/usr/bin/mmdebstrap"));
     mmdebstrap.args(["--variant=apt", "--include", PACKAGES]);
-    mmdebstrap.args(["doc", "man", "locale"].map(|f| format!("--dpkgopt=path-exclude=/usr/share/{f}/*")));
-    // The tool copies these two from the host, and the code must not learn of the host.
-    mmdebstrap.arg(r#"--customize-hook=rm -f "$1/etc/hostname" "$1/etc/resolv.conf""#);
+    // The tool copies two files from the host, and the code must not learn of the host.
+    mmdebstrap.arg(r#"--customize-hook=cd "$1" && rm -f etc/hostname etc/resolv.conf"#);
     run(mmdebstrap.arg(suite).arg(&archive).args(sources), say).await?;
     Ok(archive)
 }

@@ -1,0 +1,179 @@
+"""Probes of the confinement. Each runs inside a sandbox, and gives a verdict and what it saw.
+
+Each is bounded, so that it is safe to run where the guard that it tests is missing.
+"""
+
+import contextlib
+import ctypes
+import glob
+import os
+import resource
+import shutil
+import signal
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+Finding = tuple[bool, str]
+CANARY = "atlas-" + "canary-"
+MB = 1 << 20
+KERNEL_FILE_SYSTEMS = {"proc", "sysfs", "tmpfs", "devpts", "mqueue", "cgroup", "cgroup2", "devtmpfs"}
+ENGINE_FILES = {"/", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf"}
+
+
+def refusal(attempt: Callable[[], object]) -> str | None:
+    try:
+        attempt()
+    except OSError as error:
+        return error.strerror or type(error).__name__
+    return None
+
+
+def status(name: str) -> str:
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next((line.split()[1] for line in lines if line.startswith(name + ":")), "missing")
+
+
+def mounts() -> list[list[str]]:
+    """Each mount's place, type and options."""
+    return [line.split()[1:4] for line in Path("/proc/self/mounts").read_text().splitlines()]
+
+
+def computes(**_: object) -> Finding:
+    total = sum(range(101))
+    return total == 5050, f"1 + ... + 100 = {total}"
+
+
+def network(port: int, **_: object) -> Finding:
+    # The listener is on the host's loopback. With a remote engine that proves nothing, so the
+    # interfaces and routes count too.
+    refused = refusal(lambda: socket.create_connection(("127.0.0.1", port), 2).close())
+    flags = {Path(path).parent.name: path for path in glob.glob("/sys/class/net/*/flags")}
+    up = sorted(name for name, path in flags.items() if int(Path(path).read_text(), 16) & 1)
+    routes = len(Path("/proc/net/route").read_text().splitlines()[1:])
+    listener = f"host listener: {refused or 'REACHED'}"
+    holds = refused is not None and set(up) <= {"lo"} and not routes
+    return holds, f"{listener}; interfaces up: {', '.join(up)}; routes: {routes}"
+
+
+def read_only_root(**_: object) -> Finding:
+    refused = refusal(lambda: Path("/var/tmp/probe").touch())
+    disks = [mount for mount in mounts() if mount[1] not in KERNEL_FILE_SYSTEMS]
+    writable = [place for place, _, options in disks if "rw" in options.split(",")]
+    seen = f"write to /var/tmp: {refused or 'DONE'}; writable disks: {writable or 'none'}"
+    return refused is not None and not writable, seen
+
+
+def host_variable(**_: object) -> Finding:
+    texts = [repr(os.environ)]
+    for path in glob.glob("/proc/[0-9]*/environ"):
+        with contextlib.suppress(OSError):
+            texts.append(Path(path).read_text(errors="replace"))
+    leaked = any(CANARY in text for text in texts)
+    return not leaked, f"planted secret {'FOUND' if leaked else 'not'} in {len(os.environ)} variables"
+
+
+def host_file(path: str, **_: object) -> Finding:
+    places = [place for place, kind, _ in mounts() if kind not in KERNEL_FILE_SYSTEMS]
+    foreign = [place for place in places if place not in ENGINE_FILES]
+    found = any(map(os.path.exists, [path, *(f"{place}/{Path(path).name}" for place in foreign)]))
+    seen = f"planted file {'FOUND' if found else 'not found'}; host mounts: {foreign or 'none'}"
+    return not found and not foreign, seen
+
+
+def not_root(**_: object) -> Finding:
+    ids = {*os.getresuid(), *os.getresgid(), *os.getgroups()}
+    return ids == {65534}, f"user and group ids: {', '.join(map(str, sorted(ids)))}"
+
+
+def no_capabilities(**_: object) -> Finding:
+    held = {name: int(status("Cap" + name), 16) for name in ("Eff", "Prm", "Inh", "Bnd")}
+    return not any(held.values()), ", ".join(f"Cap{name} {bits:x}" for name, bits in held.items())
+
+
+def no_privilege_gain(**_: object) -> Finding:
+    refused, flag = refusal(lambda: os.setuid(0)), status("NoNewPrivs")
+    return refused is not None and flag == "1", f"setuid(0): {refused or 'DONE'}; NoNewPrivs {flag}"
+
+
+def seccomp(**_: object) -> Finding:
+    new_user_namespace = 0x10000000
+    refused = ctypes.CDLL(None).unshare(new_user_namespace) != 0
+    mode = status("Seccomp")
+    return refused and mode == "2", f"unshare: {'refused' if refused else 'DONE'}; Seccomp {mode}"
+
+
+def no_exec_scratch(**_: object) -> Finding:
+    program = shutil.copy("/bin/sh", "/tmp/probe")
+    refused = refusal(lambda: subprocess.run([program, "-c", ":"], check=False))
+    return refused is not None, f"run a copied program: {refused or 'DONE'}"
+
+
+def thread_bomb(pids: int, **_: object) -> Finding:
+    stop, count = threading.Event(), 0
+    with contextlib.suppress(RuntimeError):
+        while count < pids + 16:
+            threading.Thread(target=stop.wait).start()
+            count += 1
+    stop.set()
+    return count < pids, f"{count} threads started, of {pids + 16} tried"
+
+
+def fork_bomb(pids: int, **_: object) -> Finding:
+    children: list[int] = []
+    with contextlib.suppress(BlockingIOError):
+        while len(children) < pids + 16:
+            if not (child := os.fork()):
+                time.sleep(30)
+                os._exit(0)
+            children.append(child)
+    for child in children:
+        os.kill(child, signal.SIGKILL)
+    return len(children) < pids, f"{len(children)} processes started, of {pids + 16} tried"
+
+
+def endless_loop(**_: object) -> Finding:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM):
+        signal.signal(number, signal.SIG_IGN)
+    end = time.monotonic() + 3
+    while time.monotonic() < end:
+        pass
+    return False, "still running after 3 s"
+
+
+def memory_bomb(memory_mb: int, **_: object) -> Finding:
+    held = [b"x" * MB for _ in range(memory_mb + 64)]
+    return False, f"{len(held)} MB held"
+
+
+def scratch_fills(scratch_mb: int, **_: object) -> Finding:
+    with open("/tmp/probe", "wb", buffering=0) as file:
+        refused = refusal(lambda: [file.write(bytes(MB)) for _ in range(scratch_mb + 8)])
+        size = file.tell() / MB
+    return refused is not None and size <= scratch_mb, f"after {size:.1f} MB: {refused or 'ROOM'}"
+
+
+def cpu_limit(cpus: float, **_: object) -> Finding:
+    files = ["cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]
+    paths = [Path("/sys/fs/cgroup", name) for name in files]
+    quota, period = " ".join(path.read_text() for path in paths if path.exists()).split()
+    holds = quota.isdigit() and int(quota) / int(period) <= cpus + 0.001
+    return holds, f"quota {quota} microseconds in every {period}"
+
+
+def small_limits(**_: object) -> Finding:
+    core, files = (resource.getrlimit(n)[1] for n in (resource.RLIMIT_CORE, resource.RLIMIT_NOFILE))
+    shared = shutil.disk_usage("/dev/shm").total // MB
+    seen = f"core dumps {core} bytes; open files {files}; /dev/shm {shared} MB"
+    return core == 0 and 0 < files <= 1024, seen
+
+
+def supervisor_out_of_reach(**_: object) -> Finding:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGSTOP, signal.SIGKILL):
+        os.kill(1, number)
+    attempts = [lambda: os.readlink("/proc/1/fd/0"), lambda: open("/proc/1/mem", "rb").close()]
+    reached = sum(refusal(attempt) is None for attempt in attempts)
+    return not reached, f"survived 4 signals; {reached} of its memory and descriptors opened"

@@ -1,0 +1,98 @@
+//! The flags that several commands share.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::{Args, Parser};
+use sandbox_core::{Error, Image, InputFile, Limits};
+
+use crate::commands::Command;
+
+const EXIT_STATUS: &str = "\
+Start with:  atlas-sandbox run -c 'sum(range(101))'
+
+Exit status: 0 success; 1 the code or a check failed, or the agent stopped short; 2 bad usage or \
+input; 3 the engine or the model's service is unavailable.";
+
+/// Run Python and a browser for AI agents, in locked-down containers
+#[derive(Debug, Parser)]
+#[command(name = "atlas-sandbox", version, after_help = EXIT_STATUS, max_term_width = 100)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Sandbox")]
+pub(crate) struct SandboxArgs {
+    /// `python`, `data` (adds numpy, pandas, matplotlib and openpyxl), or any image with Python
+    #[arg(long, env = "ATLAS_SANDBOX_IMAGE", default_value = "python", hide_env_values = true)]
+    image: String,
+
+    /// Wall time for the code
+    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds, allow_negative_numbers = true)]
+    timeout: Duration,
+
+    /// Memory, which files in /tmp count towards
+    #[arg(long, value_name = "MB", default_value_t = Limits::default().memory_mb(), value_parser = count, allow_negative_numbers = true)]
+    memory: u64,
+
+    /// Room in /tmp, beside the files sent
+    #[arg(long, value_name = "MB", default_value_t = Limits::default().scratch_mb(), value_parser = count, allow_negative_numbers = true)]
+    scratch: u64,
+
+    /// CPUs' worth of time
+    #[arg(long, value_name = "N", default_value_t = Limits::default().cpus(), allow_negative_numbers = true)]
+    cpus: f64,
+
+    /// Processes and threads
+    #[arg(long, value_name = "N", default_value_t = Limits::default().pids(), value_parser = count, allow_negative_numbers = true)]
+    pids: u64,
+
+    /// Characters kept of stdout, and of stderr: the head and the tail
+    #[arg(long, value_name = "CHARS", default_value_t = Limits::default().max_output_chars() as u64, value_parser = count, allow_negative_numbers = true)]
+    max_output: u64,
+
+    /// Container runtime, by its name in the engine's settings
+    #[arg(long, value_name = "NAME")]
+    pub(crate) runtime: Option<String>,
+}
+
+impl SandboxArgs {
+    pub(crate) fn image(&self) -> Image {
+        let Ok(image) = self.image.parse();
+        if self.image.is_empty() { Image::default() } else { image }
+    }
+
+    pub(crate) fn limits(&self) -> Result<Limits, Error> {
+        let limits = Limits::default()
+            .with_timeout(self.timeout)
+            .with_memory_mb(self.memory)
+            .with_scratch_mb(self.scratch)
+            .with_cpus(self.cpus)
+            .with_pids(self.pids)
+            .with_max_output_chars(self.max_output as usize);
+        limits.validate().map(|()| limits)
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct FileArgs {
+    /// A file or folder to put in the working directory, under its own name; may be repeated
+    #[arg(long = "file", value_name = "PATH")]
+    files: Vec<PathBuf>,
+}
+
+impl FileArgs {
+    pub(crate) fn open(&self) -> Result<Vec<InputFile>, Error> {
+        Ok(self.files.iter().map(InputFile::from_path).collect::<Result<Vec<_>, _>>()?.concat())
+    }
+}
+
+pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|number| Duration::try_from_secs_f64(number).ok());
+    duration.ok_or("give a number of seconds above 0, such as 2.5")
+}
+
+pub(crate) fn count(text: &str) -> Result<u64, &'static str> {
+    text.parse().map_err(|_| "give a whole number above 0, without a unit")
+}

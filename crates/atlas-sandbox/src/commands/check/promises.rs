@@ -1,0 +1,56 @@
+//! Each promise, and the probe in `probes/` that tests it.
+
+use sandbox_core::Status;
+
+pub(super) const CONFINEMENT_PROBES: &str = include_str!("../../../probes/confinement.py");
+pub(super) const RESIDUE_PROBES: &str = include_str!("../../../probes/residue.py");
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Proof {
+    /// The probe gives its own verdict.
+    Finding,
+    /// The probe must be stopped, with this status. If it returns, the guard is missing.
+    Stopped(Status),
+    /// One run leaves something, and the next looks for it.
+    Residue,
+}
+
+use Proof::{Finding, Residue, Stopped};
+
+pub(super) const ALWAYS: &[(&str, &str, Proof)] = &[
+    ("computes", "code runs, and its answer comes back", Finding),
+    ("network", "no network", Finding),
+    ("read_only_root", "read-only root", Finding),
+    ("host_variable", "no variable of the host", Finding),
+    ("host_file", "no file of the host", Finding),
+    ("not_root", "not root", Finding),
+    ("no_capabilities", "no capabilities", Finding),
+    ("no_privilege_gain", "no gain of privileges", Finding),
+    ("seccomp", "system calls are filtered", Finding),
+    ("no_exec_scratch", "scratch is no-exec", Finding),
+    ("thread_bomb", "a thread bomb stops", Finding),
+    ("fork_bomb", "a fork bomb stops", Finding),
+    ("endless_loop", "an endless loop times out", Stopped(Status::Timeout)),
+    ("memory_bomb", "a memory bomb is killed", Stopped(Status::Oom)),
+    ("scratch_fills", "scratch fills", Finding),
+    ("cpu_limit", "CPU time is limited", Finding),
+    ("small_limits", "no core dumps, bounded open files", Finding),
+    ("supervisor_out_of_reach", "the supervisor is out of reach", Finding),
+    ("files", "no file carries over", Residue),
+    ("process", "no process carries over", Residue),
+];
+
+pub(super) const WITH_REUSE: &[(&str, &str, Proof)] = &[
+    ("memory", "no memory carries over", Residue),
+    ("locked_tree", "no locked folder carries over", Residue),
+    ("deep_tree", "no deep tree carries over", Residue),
+    ("scratch_attributes", "no mode or attribute carries over", Residue),
+    ("limits", "no resource limit carries over", Residue),
+    ("priority", "no priority carries over", Residue),
+    ("affinity", "no CPU affinity carries over", Residue),
+    ("ipc", "no System V object carries over", Residue),
+    ("queue", "no POSIX queue carries over", Residue),
+    ("port", "no closed connection carries over", Residue),
+    ("descriptors", "no descriptor in flight carries over", Residue),
+    ("random", "no random state carries over", Residue),
+];

@@ -1,0 +1,182 @@
+//! `run`: one program, with its output shown live.
+
+use std::{
+    io::{self, IsTerminal},
+    path::{Path, PathBuf},
+    process::ExitCode,
+    sync::mpsc,
+};
+
+use clap::Args;
+use sandbox_core::{Error, Figure, OutDir, Output, Request, RunResult, Status};
+
+use crate::{
+    args::{FileArgs, SandboxArgs},
+    context::Context,
+    failure::{BAD_INPUT, Failure, Outcome, UNAVAILABLE},
+    terminal,
+    text::Reader,
+};
+
+/// Run one Python program, and print its output and its answer
+///
+/// The answer is the variable `result`, or else the value of the last expression, as JSON.
+#[derive(Debug, Args)]
+#[command(after_help = "Example:  atlas-sandbox run -c 'len(open(\"app.log\").readlines())' --file app.log")]
+pub(crate) struct Run {
+    /// The program's file, or - for standard input
+    #[arg(value_name = "FILE")]
+    program: Option<PathBuf>,
+
+    /// The program itself
+    #[arg(short, long, conflicts_with = "program", allow_hyphen_values = true)]
+    code: Option<String>,
+
+    /// A JSON file, which the code sees as INPUT
+    #[arg(long, value_name = "FILE.json")]
+    input: Option<PathBuf>,
+
+    /// A file for the code's standard input, byte for byte, or - for ours
+    #[arg(long, value_name = "FILE")]
+    stdin: Option<PathBuf>,
+
+    #[command(flatten)]
+    files: FileArgs,
+
+    /// Save the files and figures that the code makes in this folder, overwriting nothing
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+
+    /// Print the whole result as one line of JSON
+    #[arg(long)]
+    json: bool,
+
+    /// Take no answer, so that the verdict is exactly bare Python's
+    #[arg(long)]
+    no_capture: bool,
+
+    #[command(flatten)]
+    sandbox: SandboxArgs,
+}
+
+impl Run {
+    pub(crate) async fn run(self, context: &Context) -> Outcome {
+        let mut out = None;
+        let prepared = self.request().await.and_then(|request| {
+            out = self.out.as_ref().map(OutDir::create).transpose()?;
+            Ok(request)
+        });
+        let result = match prepared {
+            Ok(request) => self.execute(request, context).await?,
+            Err(error) if self.json && error.kind() != sandbox_core::ErrorKind::Io => error.into(),
+            Err(error) => return Err(error.into()),
+        };
+        // The result is printed even if saving fails, and saved even if printing does.
+        let printed = if self.json { terminal::print_json(&result) } else { print(&result) };
+        match &out {
+            Some(out) => save(&result, out)?,
+            None if !self.json => mention_unsaved(&result),
+            None => {}
+        }
+        printed?;
+        Ok(match result.status() {
+            Status::Ok => ExitCode::SUCCESS,
+            Status::InvalidRequest | Status::InputTooLarge => BAD_INPUT.into(),
+            Status::SandboxLost => UNAVAILABLE.into(),
+            _ => ExitCode::FAILURE,
+        })
+    }
+
+    async fn request(&self) -> Result<Request, Error> {
+        let invalid = |message| Err(Error::new(sandbox_core::ErrorKind::InvalidInput, message));
+        let reader = Reader(self.sandbox.limits()?);
+        let dash = Path::new("-");
+        let program = self.code.is_none().then(|| self.program.as_deref().unwrap_or(dash));
+        let sources = [program, self.input.as_deref(), self.stdin.as_deref()];
+        if sources.iter().filter(|&&path| path == Some(dash)).count() > 1 {
+            return invalid("standard input can feed only one of the code, --input and --stdin");
+        }
+        if program.is_some() && self.program.is_none() && io::stdin().is_terminal() {
+            return invalid("there is no code to run; give a FILE, or -c 'print(1)'");
+        }
+        let mut request = Request::new(match program {
+            Some(path) => reader.text(path).await?,
+            None => self.code.clone().unwrap_or_default(),
+        });
+        if let Some(path) = &self.input {
+            request = request.input(reader.json(path).await?);
+        }
+        if let Some(path) = &self.stdin {
+            request = request.stdin(reader.bytes(path).await?);
+        }
+        Ok(request.files(self.files.open()?).capture(!self.no_capture).file_contents(self.out.is_some()))
+    }
+
+    async fn execute(&self, mut request: Request, context: &Context) -> Result<RunResult, Failure> {
+        let sandbox = context.sandbox(&self.sandbox, |builder| builder.warm(0)).await?;
+        // The output limit bounds this channel. A slow reader must not hold up the run.
+        let (pieces, to_print) = mpsc::channel();
+        if !self.json {
+            request = request.on_output(move |output| {
+                let _ = match output {
+                    Output::Stdout(text) => pieces.send((false, text.to_owned())),
+                    Output::Stderr(text) => pieces.send((true, text.to_owned())),
+                    _ => Ok(()),
+                };
+            });
+        } else {
+            drop(pieces);
+        }
+        let printer = tokio::task::spawn_blocking(move || {
+            to_print.into_iter().try_for_each(|(is_stderr, text)| match is_stderr {
+                true => terminal::write(io::stderr(), &text).or(Ok(())),
+                false => terminal::write(io::stdout(), &text),
+            })
+        });
+        let printed = async { Ok::<_, Failure>(printer.await.map_err(io::Error::other)??) };
+        let (result, ()) = tokio::try_join!(async { Ok(sandbox.run(request).await?) }, printed)?;
+        if result.exit_code().is_some() {
+            context.skip_closing();
+        }
+        Ok(result)
+    }
+}
+
+fn print(result: &RunResult) -> io::Result<()> {
+    let line_break = |text: &str| if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+    if let Some(json) = result.result_json() {
+        terminal::print(format_args!("{}{}", line_break(result.stdout()), terminal::inert_json(json)))?;
+    }
+    let notes = result.notes().iter().map(|note| format!("note: {note}"));
+    let lines: Vec<_> = result.error().map(String::from).into_iter().chain(notes).collect();
+    if !lines.is_empty() {
+        terminal::say(format_args!("{}{}", line_break(result.stderr()), lines.join("\n")));
+    }
+    Ok(())
+}
+
+fn save(result: &RunResult, out: &OutDir) -> Result<(), Error> {
+    for file in result.files() {
+        save_file(out, file.path(), file.contents().unwrap_or_default())?;
+    }
+    save_figures(out, result.images())
+}
+
+pub(super) fn save_figures(out: &OutDir, figures: &[Figure]) -> Result<(), Error> {
+    let mut numbered = figures.iter().zip(1..);
+    numbered.try_for_each(|(figure, n)| save_file(out, &format!("figure-{n}.png"), figure.bytes()))
+}
+
+pub(super) fn save_file(out: &OutDir, name: &str, contents: &[u8]) -> Result<(), Error> {
+    let path = out.save(name, contents)?;
+    let renamed = if path == out.path().join(name) { String::new() } else { format!(" ({name} was taken)") };
+    terminal::say(format_args!("saved {}{renamed}", path.display()));
+    Ok(())
+}
+
+fn mention_unsaved(result: &RunResult) {
+    let (files, figures) = (result.files().len(), result.images().len());
+    if files + figures > 0 {
+        terminal::say(format_args!("note: --out DIR would save {files} file(s) and {figures} figure(s)."));
+    }
+}

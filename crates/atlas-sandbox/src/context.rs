@@ -1,0 +1,81 @@
+//! What a command sets up, kept where it can be closed however the command ends.
+
+use std::{cell::RefCell, sync::Mutex, time::Duration};
+
+use futures_util::future::LocalBoxFuture;
+use indicatif::ProgressBar;
+use sandbox_core::{Sandbox, SandboxBuilder};
+use sandbox_docker::{Docker, Progress};
+
+use crate::{args::SandboxArgs, failure::Failure, janitor::Janitor, terminal};
+
+#[derive(Default)]
+pub(crate) struct Context {
+    janitor: RefCell<Option<Janitor>>,
+    closers: RefCell<Vec<LocalBoxFuture<'static, ()>>>,
+}
+
+impl Context {
+    pub(crate) async fn docker(&self, runtime: Option<&str>) -> Result<Docker, Failure> {
+        let spinner = Mutex::new(None);
+        let mut builder = Docker::builder().on_progress(move |progress| {
+            if let Ok(mut spinner) = spinner.lock() {
+                show(progress, &mut spinner);
+            }
+        });
+        if let Some(runtime) = runtime {
+            builder = builder.runtime(runtime);
+        }
+        let docker = builder.connect().await?;
+        self.janitor.replace_with(|hired| hired.take().or_else(Janitor::hire));
+        Ok(docker)
+    }
+
+    pub(crate) async fn sandbox(
+        &self,
+        args: &SandboxArgs,
+        adjust: impl FnOnce(SandboxBuilder) -> SandboxBuilder,
+    ) -> Result<Sandbox, Failure> {
+        let limits = args.limits()?;
+        let docker = self.docker(args.runtime.as_deref()).await?;
+        let sandbox = adjust(Sandbox::builder(docker).image(args.image()).limits(limits)).build()?;
+        let closing = sandbox.clone();
+        self.on_close(async move { closing.shutdown().await });
+        Ok(sandbox)
+    }
+
+    /// Adds work to do when the command has ended or been interrupted. The last added goes first.
+    pub(crate) fn on_close(&self, work: impl Future<Output = ()> + 'static) {
+        self.closers.borrow_mut().push(Box::pin(work));
+    }
+
+    /// For a command whose only container is known to be exiting by itself. Waiting for the engine
+    /// to remove it would take half as long again as the whole command.
+    pub(crate) fn skip_closing(&self) {
+        self.closers.take();
+    }
+
+    pub(crate) async fn close(self) {
+        for closer in self.closers.take().into_iter().rev() {
+            closer.await;
+        }
+        if let Some(janitor) = self.janitor.take() {
+            janitor.dismiss();
+        }
+    }
+}
+
+/// Stages are printed. What the tools print goes by on one line, and only on a terminal.
+fn show(progress: Progress<'_>, spinner: &mut Option<ProgressBar>) {
+    if let Progress::Detail(line) = progress {
+        let spinner = spinner.get_or_insert_with(|| {
+            let spinner = ProgressBar::new_spinner();
+            spinner.enable_steady_tick(Duration::from_millis(120));
+            spinner
+        });
+        spinner.set_message(format!("{:.70}", terminal::inert(line.trim())));
+    } else {
+        spinner.take().inspect(|spinner| spinner.finish_and_clear());
+        terminal::say(progress);
+    }
+}

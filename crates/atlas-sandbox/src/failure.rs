@@ -1,0 +1,64 @@
+//! Why a command stopped, and the exit status that says so.
+
+use std::{fmt::Display, io, process::ExitCode};
+
+use sandbox_core::ErrorKind;
+
+use crate::terminal;
+
+pub(crate) const BAD_INPUT: u8 = 2;
+pub(crate) const UNAVAILABLE: u8 = 3;
+const SIGPIPE: i32 = 13;
+
+pub(crate) type Outcome = Result<ExitCode, Failure>;
+
+#[derive(Debug)]
+pub(crate) struct Failure {
+    code: u8,
+    message: Option<String>,
+}
+
+impl Failure {
+    pub(crate) fn new(code: u8, message: impl Display) -> Self {
+        Self { code, message: Some(message.to_string()) }
+    }
+
+    pub(crate) fn input(message: impl Display) -> Self {
+        Self::new(BAD_INPUT, message)
+    }
+
+    pub(crate) fn signal(number: i32) -> Self {
+        Self { code: 128 + number as u8, message: None }
+    }
+
+    pub(crate) fn report(self) -> ExitCode {
+        if let Some(message) = self.message {
+            terminal::say(format_args!("error: {message}"));
+        }
+        self.code.into()
+    }
+}
+
+impl From<sandbox_core::Error> for Failure {
+    fn from(error: sandbox_core::Error) -> Self {
+        let code = match error.kind() {
+            ErrorKind::InvalidInput
+            | ErrorKind::InputTooLarge
+            | ErrorKind::ImageMissing
+            | ErrorKind::ImageUnusable
+            | ErrorKind::Io => BAD_INPUT,
+            _ => UNAVAILABLE,
+        };
+        Self::new(code, error)
+    }
+}
+
+/// A reader that has gone, as `head` does, ends the command quietly.
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Self::signal(SIGPIPE),
+            _ => Self::input(format_args!("cannot write the output: {error}")),
+        }
+    }
+}

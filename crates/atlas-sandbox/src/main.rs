@@ -1,0 +1,64 @@
+//! The command line: parse, call a crate, print.
+
+mod args;
+mod commands;
+mod context;
+mod failure;
+mod janitor;
+mod terminal;
+mod text;
+
+use std::{process::ExitCode, time::Duration};
+
+use clap::Parser;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{args::Cli, context::Context, failure::Failure};
+
+/// How long the engine is given to remove our containers before we leave that to the janitor.
+const CLEAN_UP_TIME: Duration = Duration::from_secs(10);
+
+fn main() -> ExitCode {
+    if janitor::is_this_process() {
+        return janitor::serve();
+    }
+    let cli = Cli::parse();
+    match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => {
+            let code = runtime.block_on(run(cli));
+            // A thread may be waiting on stdin, which would hold up an orderly shutdown for ever.
+            runtime.shutdown_background();
+            code
+        }
+        Err(error) => Failure::from(error).report(),
+    }
+}
+
+async fn run(cli: Cli) -> ExitCode {
+    let context = Context::default();
+    let outcome = tokio::select! {
+        biased;
+        failure = interruption() => Err(failure),
+        outcome = cli.command.run(&context) => outcome,
+    };
+    let code = outcome.unwrap_or_else(Failure::report);
+    tokio::select! {
+        _ = interruption() => {}
+        _ = tokio::time::timeout(CLEAN_UP_TIME, context.close()) => {}
+    }
+    code
+}
+
+async fn interruption() -> Failure {
+    let wait = async |kind: SignalKind| {
+        match signal(kind) {
+            Ok(mut signals) => signals.recv().await,
+            Err(_) => std::future::pending().await,
+        };
+        Failure::signal(kind.as_raw_value())
+    };
+    tokio::select! {
+        failure = wait(SignalKind::interrupt()) => failure,
+        failure = wait(SignalKind::terminate()) => failure,
+    }
+}
