@@ -20,7 +20,16 @@ from pathlib import Path
 Finding = tuple[bool, str]
 CANARY = "atlas-" + "canary-"
 MB = 1 << 20
-KERNEL_FILE_SYSTEMS = {"proc", "sysfs", "tmpfs", "devpts", "mqueue", "cgroup", "cgroup2", "devtmpfs"}
+KERNEL_FILE_SYSTEMS = {
+    "proc",
+    "sysfs",
+    "tmpfs",
+    "devpts",
+    "mqueue",
+    "cgroup",
+    "cgroup2",
+    "devtmpfs",
+}
 ENGINE_FILES = {"/", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf"}
 
 
@@ -73,7 +82,10 @@ def host_variable(**_: object) -> Finding:
         with contextlib.suppress(OSError):
             texts.append(Path(path).read_text(errors="replace"))
     leaked = any(CANARY in text for text in texts)
-    return not leaked, f"planted secret {'FOUND' if leaked else 'not'} in {len(os.environ)} variables"
+    return (
+        not leaked,
+        f"planted secret {'FOUND' if leaked else 'not'} in {len(os.environ)} variables",
+    )
 
 
 def host_file(path: str, **_: object) -> Finding:

@@ -38,7 +38,8 @@ impl Context {
     ) -> Result<Sandbox, Failure> {
         let limits = args.limits()?;
         let docker = self.docker(args.runtime.as_deref()).await?;
-        let sandbox = adjust(Sandbox::builder(docker).image(args.image()).limits(limits)).build()?;
+        let sandbox =
+            adjust(Sandbox::builder(docker).image(args.image()).limits(limits)).build()?;
         let closing = sandbox.clone();
         self.on_close(async move { closing.shutdown().await });
         Ok(sandbox)

@@ -14,7 +14,11 @@ fn is_active(c: char) -> bool {
         || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-fn escaped(text: &str, is_escaped: fn(char) -> bool, escape: fn(&mut String, char)) -> Cow<'_, str> {
+fn escaped(
+    text: &str,
+    is_escaped: fn(char) -> bool,
+    escape: fn(&mut String, char),
+) -> Cow<'_, str> {
     if !text.contains(is_escaped) {
         return text.into();
     }

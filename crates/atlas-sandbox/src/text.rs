@@ -73,9 +73,12 @@ impl Reader {
                 return Ok(bytes);
             }
         }
-        let size = if size > 0 { format!("{} MB,", size.div_ceil(1 << 20)) } else { "too large:".into() };
+        let size =
+            if size > 0 { format!("{} MB,", size.div_ceil(1 << 20)) } else { "too large:".into() };
         let why = match limit {
-            Limits::MAX_REQUEST_BYTES => "the fixed limit of 256 MB; split or compress it".to_owned(),
+            Limits::MAX_REQUEST_BYTES => {
+                "the fixed limit of 256 MB; split or compress it".to_owned()
+            }
             _ => format!("the memory limit of {} MB; raise it with --memory", limit >> 20),
         };
         Err(Error::new(ErrorKind::InputTooLarge, format!("{} is {size} over {why}", name(path))))
@@ -85,7 +88,8 @@ impl Reader {
         let bytes = self.bytes(path).await?;
         let mut text = Vec::new();
         decoded(bytes.as_slice()).read_to_end(&mut text).map_err(|e| unreadable(path, &e))?;
-        utf8(text).map_err(|(line, why)| invalid(format_args!("{}, line {line}: {why}", name(path))))
+        utf8(text)
+            .map_err(|(line, why)| invalid(format_args!("{}, line {line}: {why}", name(path))))
     }
 
     pub(crate) async fn json(self, path: &Path) -> Result<Box<RawValue>, Error> {

@@ -91,7 +91,8 @@ impl fmt::Debug for Process {
 /// A handle on a [`Process`]. Each method returns in bounded time.
 #[async_trait]
 pub trait Control: Send + Sync + 'static {
-    /// Kills the process, and returns once its container is gone.
+    /// Returns once the container is gone. Close the streams first: a process that does not then
+    /// exit by itself within a moment is killed.
     async fn kill(&mut self);
 
     /// Tells how the process ended, for a caller that has seen its output stop.

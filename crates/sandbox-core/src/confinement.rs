@@ -39,7 +39,8 @@ impl Facts {
             (at_most(self.pids, limits.pids()), "the process limit"),
             (at_most(self.cpu_quota, u64::MAX), "the CPU limit"),
         ];
-        let missing: Vec<_> = guards.iter().filter(|(holds, _)| !holds).map(|&(_, name)| name).collect();
+        let missing: Vec<_> =
+            guards.iter().filter(|(holds, _)| !holds).map(|&(_, name)| name).collect();
         if missing.is_empty() {
             return Ok(());
         }

@@ -52,7 +52,10 @@ pub(crate) enum Contents {
 impl InputFile {
     /// A file with these contents, under a relative path such as `data/rows.csv`.
     pub fn new(name: &str, contents: impl Into<Vec<u8>>) -> Result<Self, Error> {
-        Ok(Self { name: GuestPath::parse(name)?, contents: Contents::Bytes(contents.into().into()) })
+        Ok(Self {
+            name: GuestPath::parse(name)?,
+            contents: Contents::Bytes(contents.into().into()),
+        })
     }
 
     /// The file at `path` under its own name, or every file of the folder at `path`, in a folder
@@ -141,7 +144,10 @@ fn utf8_name(path: &Path) -> Result<&str, Error> {
 }
 
 pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Error {
-    Error::invalid(format!("cannot read {}: {error}; check the path given to --file", path.display()))
+    Error::invalid(format!(
+        "cannot read {}: {error}; check the path given to --file",
+        path.display()
+    ))
 }
 
 /// A file in the working directory.

@@ -11,7 +11,7 @@ use std::{
 };
 
 use bytes::{BufMut, BytesMut};
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     runtime::Handle,
@@ -41,6 +41,9 @@ const START_TIME: Duration = Duration::from_secs(60);
 /// How long a container that is merely busy may take to read, or to answer.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
 
+/// A router may silently forget a connection that has been idle for longer.
+const TRUSTED_SILENCE: Duration = Duration::from_secs(20);
+
 /// Starts guests, and sees to it that each is removed.
 #[derive(Debug)]
 pub(crate) struct Launcher {
@@ -58,8 +61,12 @@ pub(crate) struct Launcher {
 }
 
 impl Launcher {
-    /// A guest started `ahead_of_time` spends the time that it has on imports.
-    pub(crate) async fn launch(&self, limits: Limits, ahead_of_time: bool) -> Result<Guest, Error> {
+    /// Unless a request `is_waiting` by the time it runs, a guest spends its time on imports.
+    pub(crate) async fn launch(
+        &self,
+        limits: Limits,
+        is_waiting: impl Fn() -> bool,
+    ) -> Result<Guest, Error> {
         let _turn = self.churn.acquire().await.map_err(|_| Error::closed())?;
         let tried_plain = self.plain_python.load(Relaxed);
         let process = match self.backend.launch(&self.spec(limits, tried_plain)).await {
@@ -87,9 +94,10 @@ impl Launcher {
         };
         guest.outgoing.put_u32(bundle::SOURCES.len() as u32);
         guest.outgoing.put_slice(bundle::SOURCES.as_bytes());
-        let (early, reuse) = (u8::from(ahead_of_time), u8::from(self.reuse));
-        let (scratch, idle) = (limits.scratch_mb() * MB, self.idle_limit.as_secs());
-        guest.queue(ToGuest::Hello, format!("{early} {reuse} {scratch} {idle}").as_bytes());
+        let (early, reuse) = (u8::from(self.reuse || !is_waiting()), u8::from(self.reuse));
+        let (scratch, memory) = (limits.scratch_mb() * MB, limits.memory_mb() * MB);
+        let hello = format!("{early} {reuse} {scratch} {memory} {}", self.idle_limit.as_secs());
+        guest.queue(ToGuest::Hello, hello.as_bytes());
         let ready = guest.ask(FromGuest::Ready, limits.slowed(START_TIME)).await;
         match ready.ok().and_then(|frame| serde_json::from_slice::<Facts>(&frame.payload).ok()) {
             Some(facts) => facts.verify(&limits, shares_kernel).map(|()| guest),
@@ -141,9 +149,12 @@ impl Launcher {
                 let words = words.trim_start_matches("atlas-unsupported: ");
                 self.unusable(&format!("cannot run the sandbox: {:?}", shorten(words, 300)))
             }
-            (None, Some(code @ 1..128)) => self.unusable(&format!("has a Python that exits with {code}")),
+            (None, Some(code @ 1..128)) => {
+                self.unusable(&format!("has a Python that exits with {code}"))
+            }
             (None, _) => {
-                let message = "a new container ended or fell silent; check the engine, and try again";
+                let message =
+                    "a new container ended or fell silent; check the engine, and try again";
                 Error::new(ErrorKind::Unavailable, message)
             }
         }
@@ -205,8 +216,10 @@ impl Guest {
     /// Finds a container that died while idle. Once it has been sent code, that is too late: we
     /// could not tell whether the code had run, and so could not give it to another.
     pub(crate) async fn is_alive(&mut self) -> bool {
-        if self.heard_at.elapsed() < Duration::from_millis(5) {
-            return true;
+        if self.heard_at.elapsed() < TRUSTED_SILENCE {
+            // Yielding lets the runtime learn of a stream that has closed.
+            tokio::task::yield_now().await;
+            return self.reader.next().now_or_never().is_none();
         }
         self.queue(ToGuest::Ping, &[]);
         self.ask(FromGuest::Pong, self.limits.slowed(PATIENCE)).await.is_ok()

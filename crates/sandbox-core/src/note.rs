@@ -16,7 +16,8 @@ pub(crate) struct Name(pub(crate) String);
 
 impl From<String> for Name {
     fn from(name: String) -> Self {
-        let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.+".contains(&byte));
+        let plain =
+            name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.+".contains(&byte));
         Self(if plain && name.len() <= 32 { name } else { "?".into() })
     }
 }
@@ -42,7 +43,9 @@ impl Unsendable {
         match self {
             Self::Cycle => "it contains itself".into(),
             Self::TooDeep => "it is nested over 100 levels deep".into(),
-            Self::TooLarge => "it is over 16 MiB as JSON; summarise it, or write it to a file".into(),
+            Self::TooLarge => {
+                "it is over 16 MiB as JSON; summarise it, or write it to a file".into()
+            }
             Self::Failed => format!("converting it raised {exception}"),
         }
     }
@@ -122,7 +125,10 @@ impl Claim {
                 limits.scratch_mb()
             ),
             Self::NoMemory => {
-                format!("Memory is limited to {} MB. --memory (mem_mb) raises that.", limits.memory_mb())
+                format!(
+                    "Memory is limited to {} MB. --memory (mem_mb) raises that.",
+                    limits.memory_mb()
+                )
             }
             Self::NoNetwork => "The sandbox has no network. Pass data in as input or files.".into(),
             Self::NoStdin => "Standard input has no more to read. Pass it with the request.".into(),

@@ -52,7 +52,8 @@ fn first_free<T>(
     name: &str,
     create: impl Fn(&Path) -> io::Result<T>,
 ) -> Result<(PathBuf, T), Error> {
-    let (stem, extension) = name.split_at(name.rfind('.').filter(|&at| at > 0).unwrap_or(name.len()));
+    let (stem, extension) =
+        name.split_at(name.rfind('.').filter(|&at| at > 0).unwrap_or(name.len()));
     let mut path = parent.join(name);
     let mut number = 1_u64;
     loop {

@@ -26,7 +26,7 @@ struct Slot {
 
 enum Prospect {
     Idle(Box<Guest>),
-    /// The channel closes when the launch has ended.
+    /// The launch closes the channel when it ends, and a request closes it by taking the prospect.
     Starting(JoinHandle<Result<Guest, Error>>, watch::Receiver<()>),
 }
 
@@ -38,10 +38,20 @@ impl Prospect {
         }
     }
 
+    fn launch_channel(&self) -> Option<watch::Receiver<()>> {
+        match self {
+            Self::Idle(_) => None,
+            Self::Starting(_, channel) => Some(channel.clone()),
+        }
+    }
+
     async fn get(self) -> Result<Guest, Error> {
         match self {
             Self::Idle(guest) => Ok(*guest),
-            Self::Starting(task, _) => task.await.unwrap_or_else(|_| Err(Error::closed())),
+            Self::Starting(task, unclaimed) => {
+                drop(unclaimed);
+                task.await.unwrap_or_else(|_| Err(Error::closed()))
+            }
         }
     }
 }
@@ -68,9 +78,8 @@ impl Pool {
                     if guest.is_alive().await {
                         return Ok(guest);
                     }
-                    // Whatever took one has often taken all, and each could cost a long wait.
                     tracing::debug!("a warm container was lost");
-                    lock(&self.slots).clear();
+                    self.discard_all();
                 }
                 Err(error) => tracing::debug!(%error, "a warm container failed to start"),
             }
@@ -78,7 +87,7 @@ impl Pool {
         let mut pauses = RETRIES.into_iter();
         loop {
             let began = tokio::time::Instant::now();
-            let launched = self.start(limits, self.launcher.reuse).get().await;
+            let launched = self.start(limits).get().await;
             let passing = launched.as_ref().is_err_and(|e| e.kind() == ErrorKind::Unavailable);
             match pauses.next() {
                 Some(pause) if passing && began.elapsed().as_secs() < 10 => {
@@ -102,12 +111,11 @@ impl Pool {
 
     /// The launch is a task of its own, so that a caller who gives up does not cut short the
     /// building of an image. If nobody takes the guest, it is dropped, and so removed.
-    fn start(&self, limits: Limits, ahead_of_time: bool) -> Prospect {
+    fn start(&self, limits: Limits) -> Prospect {
         let (launcher, closing) = (self.launcher.clone(), self.closing.clone());
         let (ended, ending) = watch::channel(());
         let task = self.launcher.alive.spawn(async move {
-            let _ended = ended;
-            let mut launch = std::pin::pin!(launcher.launch(limits, ahead_of_time));
+            let mut launch = std::pin::pin!(launcher.launch(limits, || ended.is_closed()));
             // A container that is nearly there is quicker to finish and remove than to abandon.
             let grace = closing.cancelled().then(|()| tokio::time::sleep(Duration::from_secs(2)));
             tokio::select! {
@@ -129,8 +137,13 @@ impl Pool {
             slots.pop_front();
         }
         while slots.len() < self.capacity {
-            slots.push_back(Slot { limits, guest: self.start(limits, true) });
+            slots.push_back(Slot { limits, guest: self.start(limits) });
         }
+    }
+
+    /// Whatever has cost us one container has often taken all, and each could cost a long wait.
+    pub(crate) fn discard_all(&self) {
+        lock(&self.slots).clear();
     }
 
     /// Takes back a guest that is fit for another run.
@@ -148,17 +161,14 @@ impl Pool {
     pub(crate) async fn warm_up(&self, limits: Limits) -> Result<(), Error> {
         let first = match self.claim(&limits, true) {
             Some(prospect) => prospect,
-            None => self.start(limits, true),
+            None => self.start(limits),
         };
+        // Holding the channel open tells the launch that no request is waiting.
+        let _unclaimed = first.launch_channel();
         self.put_back(first.get().await?);
         self.replenish(limits);
-        let starting: Vec<_> = lock(&self.slots)
-            .iter()
-            .filter_map(|slot| match &slot.guest {
-                Prospect::Starting(_, ending) => Some(ending.clone()),
-                Prospect::Idle(_) => None,
-            })
-            .collect();
+        let starting: Vec<_> =
+            lock(&self.slots).iter().filter_map(|slot| slot.guest.launch_channel()).collect();
         for mut ending in starting {
             let _closed = ending.changed().await;
         }
@@ -168,7 +178,7 @@ impl Pool {
     /// Returns once every container is gone.
     pub(crate) async fn close(&self) {
         self.closing.cancel();
-        lock(&self.slots).clear();
+        self.discard_all();
         self.launcher.alive.close();
         self.launcher.alive.wait().await;
     }

@@ -3,10 +3,7 @@
 use std::{fmt, time::Duration};
 
 use base64::{display::Base64Display, prelude::BASE64_STANDARD};
-use serde::{
-    Deserialize, Serialize, Serializer,
-    ser::{SerializeStruct as _},
-};
+use serde::{Deserialize, Serialize, Serializer, ser::SerializeStruct as _};
 use serde_json::value::RawValue;
 
 use crate::{Error, ErrorKind, OutputFile, classify::shorten, output::Kept};

@@ -1,17 +1,11 @@
 //! The entry point: a queue, a pool, and a run for each request.
 
-use std::{
-    fmt,
-    future::pending,
-    pin::pin,
-    sync::Arc,
-    time::Duration,
-};
+use std::{fmt, future::pending, pin::pin, sync::Arc, time::Duration};
 
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
 use crate::{
-    Backend, Description, Error, ErrorKind, Image, Limits, Request, RunResult, Session,
+    Backend, Description, Error, ErrorKind, Image, Limits, Request, RunResult, Session, Status,
     exchange::{self, Aftermath},
     guest::Launcher,
     pool::Pool,
@@ -150,9 +144,13 @@ impl Shared {
         let mut guest = self.pool.take(program.limits, program.lifetime == Lifetime::Reuse).await?;
         let run = exchange::run(&mut guest, program, pending());
         let (result, aftermath) = self.replacing(program.limits, run).await;
+        if result.status() == Status::SandboxLost {
+            self.pool.discard_all();
+        }
         guest.runs += 1;
         let has_runs_left = self.runs_per_container.is_some_and(|most| guest.runs < most);
-        if program.lifetime == Lifetime::Reuse && aftermath == Aftermath::Reusable && has_runs_left {
+        if program.lifetime == Lifetime::Reuse && aftermath == Aftermath::Reusable && has_runs_left
+        {
             self.pool.put_back(guest);
         }
         Ok(result)
@@ -234,10 +232,15 @@ impl SandboxBuilder {
             ("max_queued", self.max_queued, 0),
             ("max_sessions (--max-sessions)", self.max_sessions, 1),
             ("runs_per_container (--reuse-limit)", self.runs_per_container, 1),
-            ("the idle time in ms (--session-idle)", self.session_idle.as_millis().min(1) as usize, 1),
+            (
+                "the idle time in ms (--session-idle)",
+                self.session_idle.as_millis().min(1) as usize,
+                1,
+            ),
         ] {
             if !(least..=MAX_COUNT).contains(&count) {
-                let message = format!("{name} is {count}; give a value from {least} to {MAX_COUNT}");
+                let message =
+                    format!("{name} is {count}; give a value from {least} to {MAX_COUNT}");
                 return Err(Error::invalid(message));
             }
         }

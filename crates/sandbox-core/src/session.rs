@@ -168,7 +168,11 @@ impl Keeper {
         (self.container, self.untold) = (None, Some(why));
     }
 
-    async fn step(&mut self, request: Request, caller: &mut Answer<RunResult>) -> Result<RunResult, Error> {
+    async fn step(
+        &mut self,
+        request: Request,
+        caller: &mut Answer<RunResult>,
+    ) -> Result<RunResult, Error> {
         let sandbox = self.sandbox.clone();
         let limits = self.limits_for(&request)?;
         let _turn = tokio::select! {
@@ -226,8 +230,10 @@ impl Keeper {
     /// Adds what a clean start is owed.
     fn completed(&self, mut request: Request) -> Request {
         if self.container.is_none() {
-            let replaced = |file: &&InputFile| request.files.iter().any(|own| own.name == file.name);
-            let owed: Vec<_> = self.standing.files.iter().filter(|f| !replaced(f)).cloned().collect();
+            let replaced =
+                |file: &&InputFile| request.files.iter().any(|own| own.name == file.name);
+            let owed: Vec<_> =
+                self.standing.files.iter().filter(|f| !replaced(f)).cloned().collect();
             request.files.extend(owed);
         }
         if (self.container.is_none() || self.worker_is_new) && request.input.is_none() {

@@ -1,7 +1,8 @@
 //! Turns code as models and editors write it into a Python file. Every line keeps its number.
 
 pub(crate) fn normalize(code: &str) -> String {
-    let code = code.strip_prefix('\u{feff}').unwrap_or(code).replace("\r\n", "\n").replace('\r', "\n");
+    let code =
+        code.strip_prefix('\u{feff}').unwrap_or(code).replace("\r\n", "\n").replace('\r', "\n");
     let mut lines: Vec<&str> = code.split('\n').collect();
     blank_fence(&mut lines);
     dedent(&mut lines);

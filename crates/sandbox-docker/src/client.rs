@@ -40,7 +40,9 @@ impl Client {
         let prefix = format!("/v{}", negotiated.client_version());
         client.api = negotiated.with_request_modifier(move |mut request| {
             let mut parts = request.uri().clone().into_parts();
-            if let Some(path) = parts.path_and_query.take_if(|path| !path.path().starts_with("/v1.")) {
+            if let Some(path) =
+                parts.path_and_query.take_if(|path| !path.path().starts_with("/v1."))
+            {
                 parts.path_and_query = format!("{prefix}{path}").parse().ok();
             }
             if let Ok(uri) = parts.try_into() {
@@ -61,8 +63,13 @@ impl Client {
     }
 
     /// Returns the engine's warnings.
-    pub(crate) async fn create(&self, name: &str, body: ContainerCreateBody) -> Result<Vec<String>, Fault> {
-        let options = query::CreateContainerOptions { name: Some(name.into()), ..Default::default() };
+    pub(crate) async fn create(
+        &self,
+        name: &str,
+        body: ContainerCreateBody,
+    ) -> Result<Vec<String>, Fault> {
+        let options =
+            query::CreateContainerOptions { name: Some(name.into()), ..Default::default() };
         let call = self.api.create_container(Some(options), body);
         Ok(self.call("create a container", call).await?.warnings)
     }
@@ -89,11 +96,7 @@ impl Client {
             match self.api.remove_container(name, Some(options)).await {
                 // The engine is removing it already.
                 Err(Bollard::DockerResponseServerError { status_code: 409, .. }) => {
-                    let until = query::WaitContainerOptions { condition: "removed".into() };
-                    match self.api.wait_container(name, Some(until)).next().await {
-                        Some(Err(Bollard::DockerContainerWaitError { .. })) | None => Ok(()),
-                        Some(outcome) => outcome.map(drop),
-                    }
+                    self.until_removed(name).await
                 }
                 outcome => outcome,
             }
@@ -101,10 +104,25 @@ impl Client {
         Ok(found(self.call("remove a container", removal).await)?.is_some())
     }
 
+    /// Waits, without a time limit, until a container is gone.
+    pub(crate) async fn until_removed(&self, name: &str) -> Result<(), Bollard> {
+        let until = query::WaitContainerOptions { condition: "removed".into() };
+        match self.api.wait_container(name, Some(until)).next().await {
+            Some(Err(Bollard::DockerResponseServerError { status_code: 404, .. })) => Ok(()),
+            Some(Err(Bollard::DockerContainerWaitError { .. })) => Ok(()),
+            Some(outcome) => outcome.map(drop),
+            None => Err(Bollard::RequestTimeoutError),
+        }
+    }
+
     /// What has happened to a container, and then what happens next.
     pub(crate) fn events(&self, name: &str) -> impl Stream<Item = Result<EventMessage, Bollard>> {
         let filters = Some(filter("container", name));
-        self.api.events(Some(query::EventsOptions { since: Some("1".into()), until: None, filters }))
+        self.api.events(Some(query::EventsOptions {
+            since: Some("1".into()),
+            until: None,
+            filters,
+        }))
     }
 
     pub(crate) async fn containers(&self, label: &str) -> Result<Vec<ContainerSummary>, Fault> {
@@ -147,7 +165,8 @@ impl Client {
         let from_src = Some("-".into());
         let options = query::CreateImageOptions { from_src, repo, tag, ..Default::default() };
         let body = bollard::body_try_stream(ReaderStream::with_capacity(archive, 1 << 20));
-        let lines = self.api.create_image(Some(options), Some(body), None).map_ok(|info| info.status);
+        let lines =
+            self.api.create_image(Some(options), Some(body), None).map_ok(|info| info.status);
         self.follow("import an image", lines, |_| ()).await
     }
 
@@ -198,7 +217,9 @@ fn open(Endpoint { host, tls }: &Endpoint) -> Result<bollard::Docker, Fault> {
             Path::new(path).metadata().map_err(|error| fault(host, "connect", error.into()))?;
             bollard::Docker::connect_with_unix(path, seconds, version)
         }
-        (Some(("tcp" | "http", _)), None) => bollard::Docker::connect_with_http(host, seconds, version),
+        (Some(("tcp" | "http", _)), None) => {
+            bollard::Docker::connect_with_http(host, seconds, version)
+        }
         (Some(("tcp" | "https", _)), Some(folder)) => {
             let [key, cert, ca] = ["key.pem", "cert.pem", "ca.pem"].map(|name| folder.join(name));
             bollard::Docker::connect_with_ssl(host, &key, &cert, &ca, seconds, version)
@@ -230,7 +251,9 @@ fn fault(host: &str, step: &'static str, error: Bollard) -> Fault {
         Bollard::DockerResponseServerError { status_code, message } => {
             Fault::Refused { step, status: status_code, message }
         }
-        Bollard::DockerStreamError { error } => Fault::Refused { step, status: 500, message: error },
+        Bollard::DockerStreamError { error } => {
+            Fault::Refused { step, status: 500, message: error }
+        }
         Bollard::RequestTimeoutError => {
             Fault::Unreachable { host, cause: format!("it did not {step} in time") }
         }
@@ -251,7 +274,8 @@ fn filter(name: &str, value: &str) -> Filters {
 
 /// Without a tag the engine would pull every tag. A port's colon comes before a slash.
 fn split_tag(name: &str) -> (Option<String>, Option<String>) {
-    let split = name.split_once('@').or(name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')));
+    let split =
+        name.split_once('@').or(name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')));
     let (repo, tag) = split.unwrap_or((name, "latest"));
     (Some(repo.to_owned()), Some(tag.to_owned()))
 }

@@ -74,7 +74,8 @@ mod tests {
         fs::write(config.path().join("config.json"), r#"{"currentContext": "rootless"}"#).unwrap();
         for name in ["rootless", "other"] {
             let folder = config.path().join("contexts/meta").join(sha256(&[name]));
-            let meta = serde_json::json!({"Endpoints": {"docker": {"Host": format!("unix:///{name}")}}});
+            let meta =
+                serde_json::json!({"Endpoints": {"docker": {"Host": format!("unix:///{name}")}}});
             fs::create_dir_all(&folder).unwrap();
             fs::write(folder.join("meta.json"), meta.to_string()).unwrap();
         }

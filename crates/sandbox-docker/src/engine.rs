@@ -21,7 +21,8 @@ impl Engine {
 
     pub(crate) fn admit(&self, limits: &Limits) -> Result<(), Fault> {
         let info = &self.0;
-        let seccomp = |option: &String| option.contains("seccomp") && !option.contains("unconfined");
+        let seccomp =
+            |option: &String| option.contains("seccomp") && !option.contains("unconfined");
         let guards = [
             (info.os_type.as_deref() == Some("linux"), "Linux containers"),
             (info.memory_limit == Some(true), "a memory limit"),
@@ -30,18 +31,21 @@ impl Engine {
             (info.cpu_cfs_quota == Some(true), "a CPU limit"),
             (info.security_options.iter().flatten().any(seccomp), "a seccomp profile"),
         ];
-        let missing: Vec<_> = guards.iter().filter(|(has, _)| !has).map(|&(_, name)| name).collect();
+        let missing: Vec<_> =
+            guards.iter().filter(|(has, _)| !has).map(|&(_, name)| name).collect();
         if !missing.is_empty() {
             return Err(Fault::Unenforceable(missing.join(", ")));
         }
         let memory_mb = info.mem_total.map_or(u64::MAX, |bytes| bytes as u64 >> 20);
         if limits.memory_mb() > memory_mb {
             let asked = limits.memory_mb();
-            let message = format!("mem_mb (--memory) is {asked}; the engine has only {memory_mb} MB");
+            let message =
+                format!("mem_mb (--memory) is {asked}; the engine has only {memory_mb} MB");
             return Err(Fault::Invalid(message));
         }
         if limits.cpus() > self.cpus() as f64 {
-            let message = format!("--cpus is {}; the engine has only {}", limits.cpus(), self.cpus());
+            let message =
+                format!("--cpus is {}; the engine has only {}", limits.cpus(), self.cpus());
             return Err(Fault::Invalid(message));
         }
         Ok(())

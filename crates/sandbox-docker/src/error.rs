@@ -18,12 +18,16 @@ pub(crate) enum Fault {
     Endpoint { what: String, cause: String, remedy: &'static str },
     #[error("the engine failed to {step}: {message}; check `docker info`, and try again")]
     Refused { step: &'static str, status: u16, message: String },
-    #[error("the engine cannot enforce {0}, so nothing was run; use an engine that can (a rootless \
-             one needs cgroup v2 with cpu, memory and pids delegated)")]
+    #[error(
+        "the engine cannot enforce {0}, so nothing was run; use an engine that can (a rootless \
+             one needs cgroup v2 with cpu, memory and pids delegated)"
+    )]
     Unenforceable(String),
     #[error("{0}")]
     Invalid(String),
-    #[error("the engine has no image `{0}`; fetch it with `docker pull {0}`, or use --image python")]
+    #[error(
+        "the engine has no image `{0}`; fetch it with `docker pull {0}`, or use --image python"
+    )]
     NoImage(String),
     #[error("the image has no program `{0}` on its PATH; choose another image")]
     NoProgram(String),

@@ -28,7 +28,8 @@ pub(crate) fn is_alive(labels: &HashMap<String, String>) -> Option<bool> {
     Some(match status(pid) {
         Some((state, started)) => state != "Z" && Some(&started) == labels.get(STARTED),
         None => {
-            rustix::process::test_kill_process(Pid::from_raw(pid.parse().ok()?)?) != Err(Errno::SRCH)
+            rustix::process::test_kill_process(Pid::from_raw(pid.parse().ok()?)?)
+                != Err(Errno::SRCH)
         }
     })
 }

@@ -90,8 +90,9 @@ fn explained(fault: Fault, program: String) -> Fault {
         Fault::Refused { message, .. } if message.contains("executable file not found") => {
             Fault::NoProgram(program)
         }
-        Fault::Refused { message, .. } if message.to_lowercase().contains("runtime specified")
-            || message.contains("invalid runtime name") =>
+        Fault::Refused { message, .. }
+            if message.to_lowercase().contains("runtime specified")
+                || message.contains("invalid runtime name") =>
         {
             Fault::Invalid(format!("{message}; `docker info` lists the names that --runtime takes"))
         }
@@ -148,7 +149,11 @@ struct Container {
 #[async_trait]
 impl Control for Container {
     async fn kill(&mut self) {
-        remove(&self.client, &self.name, false).await;
+        // Killing a container that is exiting anyway costs the engine a run of its runtime.
+        let exited = timeout(Duration::from_secs(1), self.client.until_removed(&self.name)).await;
+        if !matches!(exited, Ok(Ok(()))) {
+            remove(&self.client, &self.name, false).await;
+        }
         self.removed = true;
     }
 

@@ -100,16 +100,19 @@ mod tests {
 
     #[test]
     fn the_create_request() {
-        let inherited = [("PATH", "bin:/bin"), ("DATA", "/data"), ("TOKEN", "x"), ("HOME", "/root")];
+        let inherited =
+            [("PATH", "bin:/bin"), ("DATA", "/data"), ("TOKEN", "x"), ("HOME", "/root")];
         let image = ImageInfo {
             id: "sha256:0123".into(),
             environment: inherited.map(|(name, value)| (name.into(), value.into())).into(),
             volumes: vec!["/data".into(), "/tmp".into()],
             ..ImageInfo::unknown()
         };
-        let mut launch = Launch::new(Image::named("any"), vec!["python3".into()], Limits::default());
+        let mut launch =
+            Launch::new(Image::named("any"), vec!["python3".into()], Limits::default());
         launch.environment.push(("HOME".into(), "/tmp".into()));
-        let request = serde_json::to_value(container(&launch, &image, None, HashMap::new())).unwrap();
+        let request =
+            serde_json::to_value(container(&launch, &image, None, HashMap::new())).unwrap();
         insta::with_settings!({sort_maps => true}, { insta::assert_json_snapshot!(request) });
     }
 }

@@ -36,7 +36,8 @@ mod tests {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() as i64;
         let abandoned = |changed: Option<&str>, state, age: i64| {
             let mut labels = owner::labels();
-            labels.extend(changed.map(|name| (format!("atlas.sandbox.{name}"), "2000000000".into())));
+            labels
+                .extend(changed.map(|name| (format!("atlas.sandbox.{name}"), "2000000000".into())));
             let (labels, state, created) = (Some(labels), Some(state), Some(now - age));
             is_abandoned(&ContainerSummary { labels, state, created, ..Default::default() })
         };

@@ -42,13 +42,16 @@ pub(crate) struct BuildImage {
 impl BuildImage {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
         if let Some(tag @ ("python" | "data")) = self.tag.as_deref() {
-            return Err(Failure::input(format_args!("--image {tag} means ours; choose another --tag")));
+            return Err(Failure::input(format_args!(
+                "--image {tag} means ours; choose another --tag"
+            )));
         }
         let recipe = match self.kind {
             Kind::Python => Recipe::python(),
             Kind::Data => Recipe::data(),
         };
-        let recipe = self.apt.iter().fold(self.pip.iter().fold(recipe, Recipe::pip), Recipe::debian);
+        let recipe =
+            self.apt.iter().fold(self.pip.iter().fold(recipe, Recipe::pip), Recipe::debian);
         let docker = context.docker(None).await?;
         let image = docker.prepare(&recipe.into()).await?;
         if let Some(tag) = &self.tag {

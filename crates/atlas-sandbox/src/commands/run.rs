@@ -22,7 +22,9 @@ use crate::{
 ///
 /// The answer is the variable `result`, or else the value of the last expression, as JSON.
 #[derive(Debug, Args)]
-#[command(after_help = "Example:  atlas-sandbox run -c 'len(open(\"app.log\").readlines())' --file app.log")]
+#[command(
+    after_help = "Example:  atlas-sandbox run -c 'len(open(\"app.log\").readlines())' --file app.log"
+)]
 pub(crate) struct Run {
     /// The program's file, or - for standard input
     #[arg(value_name = "FILE")]
@@ -109,7 +111,10 @@ impl Run {
         if let Some(path) = &self.stdin {
             request = request.stdin(reader.bytes(path).await?);
         }
-        Ok(request.files(self.files.open()?).capture(!self.no_capture).file_contents(self.out.is_some()))
+        Ok(request
+            .files(self.files.open()?)
+            .capture(!self.no_capture)
+            .file_contents(self.out.is_some()))
     }
 
     async fn execute(&self, mut request: Request, context: &Context) -> Result<RunResult, Failure> {
@@ -145,7 +150,11 @@ impl Run {
 fn print(result: &RunResult) -> io::Result<()> {
     let line_break = |text: &str| if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
     if let Some(json) = result.result_json() {
-        terminal::print(format_args!("{}{}", line_break(result.stdout()), terminal::inert_json(json)))?;
+        terminal::print(format_args!(
+            "{}{}",
+            line_break(result.stdout()),
+            terminal::inert_json(json)
+        ))?;
     }
     let notes = result.notes().iter().map(|note| format!("note: {note}"));
     let lines: Vec<_> = result.error().map(String::from).into_iter().chain(notes).collect();
@@ -169,7 +178,8 @@ pub(super) fn save_figures(out: &OutDir, figures: &[Figure]) -> Result<(), Error
 
 pub(super) fn save_file(out: &OutDir, name: &str, contents: &[u8]) -> Result<(), Error> {
     let path = out.save(name, contents)?;
-    let renamed = if path == out.path().join(name) { String::new() } else { format!(" ({name} was taken)") };
+    let renamed =
+        if path == out.path().join(name) { String::new() } else { format!(" ({name} was taken)") };
     terminal::say(format_args!("saved {}{renamed}", path.display()));
     Ok(())
 }
@@ -177,6 +187,8 @@ pub(super) fn save_file(out: &OutDir, name: &str, contents: &[u8]) -> Result<(),
 fn mention_unsaved(result: &RunResult) {
     let (files, figures) = (result.files().len(), result.images().len());
     if files + figures > 0 {
-        terminal::say(format_args!("note: --out DIR would save {files} file(s) and {figures} figure(s)."));
+        terminal::say(format_args!(
+            "note: --out DIR would save {files} file(s) and {figures} figure(s)."
+        ));
     }
 }

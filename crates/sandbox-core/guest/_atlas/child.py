@@ -12,21 +12,22 @@ from _atlas.mailbox import Mailbox
 class Child:
     """A worker, forked before its request exists."""
 
-    def __init__(self, figure_bytes: int, rehearse: bool) -> None:
+    def __init__(self, figure_bytes: int) -> None:
         self.mailbox = Mailbox(figure_bytes)
         requests, self.requests = os.pipe()
         self.marks, marks = os.pipe()
         self.stdout, stdout = os.pipe()
         self.stderr, stderr = os.pipe()
-        self.fds = (self.requests, self.marks, self.stdout, self.stderr)
+        self.fds = [self.requests, self.marks, self.stdout, self.stderr]
         self.wait_status: int | None = None
         self.peak_kib = 0
+        self.status = -1
         # The worker's collections then skip all that it inherits, and leave those pages shared.
         gc.freeze()
         self.pid = os.fork()
         if self.pid == 0:
             try:
-                worker.main(self.mailbox, requests, marks, stdout, stderr, rehearse)
+                worker.main(self.mailbox, requests, marks, stdout, stderr)
             finally:
                 os._exit(worker.FAILED)
         self.mailbox.keep_from_children()
@@ -37,20 +38,28 @@ class Child:
 
     def reap(self, flags: int = os.WNOHANG) -> None:
         """Collects the dead, orphans too, who would otherwise use up the process limit."""
-        while True:
-            try:
-                pid, status, usage = os.wait4(-1, flags)
-            except ChildProcessError:
-                return
-            if not pid:
-                return
-            self.peak_kib = max(self.peak_kib, usage.ru_maxrss)
-            if pid == self.pid:
-                self.wait_status = status
+        while self._collect(flags):
+            pass
+
+    def _collect(self, flags: int) -> bool:
+        try:
+            pid, status, usage = os.wait4(-1, flags)
+        except ChildProcessError:
+            return False
+        self.peak_kib = max(self.peak_kib, usage.ru_maxrss if pid else 0)
+        if pid == self.pid:
+            self.wait_status = status
+        return pid != 0
 
     def kill_all(self) -> bool:
-        """Ends every process but the supervisor, and tells whether any was left to end."""
+        """Ends every process but the supervisor, and tells whether any outlived the worker."""
         self.reap()
+        if self.wait_status is None:
+            kernel.signal_all(kernel.SIGSTOP)
+            os.kill(self.pid, kernel.SIGKILL)
+            while self.wait_status is None:
+                self._collect(0)
+            self.reap()
         any_left = kernel.signal_all(kernel.SIGKILL)
         if any_left:
             self.reap(flags=0)
@@ -58,7 +67,10 @@ class Child:
 
     def take_peak_bytes(self) -> int:
         if self.wait_status is None:
-            status = kernel.read(f"/proc/{self.pid}/status")
+            if self.status < 0:
+                self.status = os.open(f"/proc/{self.pid}/status", os.O_RDONLY)
+                self.fds.append(self.status)
+            status = os.pread(self.status, 4096, 0)
             self.peak_kib = max(self.peak_kib, int(kernel.field(status, b"VmHWM:") or 0))
         peak, self.peak_kib = self.peak_kib * 1024, 0
         return peak

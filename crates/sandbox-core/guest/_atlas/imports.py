@@ -83,6 +83,8 @@ def note_shadowed(mail: Mailbox) -> None:
 
 
 def namespaces_from(folder: str) -> list[dict[str, Any]]:
+    if len(sys.modules) == len(_preloaded):
+        return []
     added = [sys.modules.get(name) for name in sys.modules.keys() - _preloaded.keys()]
     spaces = [vars(module) for module in added if type(module) is type(sys)]
     return [space for space in spaces if str(space.get("__file__")).startswith(folder + "/")]

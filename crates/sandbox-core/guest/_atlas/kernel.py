@@ -1,4 +1,4 @@
-"""System calls that `os` lacks, and the counters that the kernel keeps for the container."""
+"""System calls that `os` lacks, and the kernel's tables."""
 
 from __future__ import annotations
 
@@ -29,6 +29,14 @@ def set_dumpable(dumpable: bool) -> None:
 
 def flush_c_streams() -> None:
     _fflush(None)
+
+
+def memory_file() -> int:
+    # Some builds of Python lack `os.memfd_create`.
+    fd: int = _libc.memfd_create(b"stdin", 0)
+    if fd < 0:
+        raise OSError(ctypes.get_errno(), "memfd_create failed")
+    return fd
 
 
 def child_signals() -> int:
@@ -76,49 +84,22 @@ def read(*paths: str) -> bytes:
     """Reads the first of some small files that exists, or gives nothing."""
     for path in paths:
         try:
-            with open(path, "rb", buffering=0) as file:
-                return file.read()
+            fd = os.open(path, os.O_RDONLY)
         except OSError:
             continue
+        try:
+            text = b""
+            while part := os.read(fd, 16384):
+                text += part
+            return text
+        except OSError:
+            continue
+        finally:
+            os.close(fd)
     return b""
 
 
 def field(text: bytes, name: bytes) -> bytes:
-    """Finds the word after `name` in one of the kernel's tables."""
-    words = text.split()
-    return words[words.index(name) + 1] if name in words else b""
-
-
-class Counter:
-    """A number in a cgroup file. Each source is a path, and the label before the number if any."""
-
-    def __init__(self, *sources: tuple[str, bytes]) -> None:
-        self.fd = -1
-        self.label = b""
-        for path, label in sources:
-            if os.access(CGROUP + path, os.R_OK):
-                self.fd, self.label = os.open(CGROUP + path, os.O_RDONLY), label
-                break
-
-    def read(self) -> int:
-        if self.fd < 0:
-            return 0
-        text = os.pread(self.fd, 1024, 0)
-        return int((field(text, self.label) if self.label else text) or 0)
-
-
-class Meters:
-    """What the container has used. The code can read these, and cannot change them."""
-
-    def __init__(self) -> None:
-        self.oom_kills = Counter(
-            ("memory.events", b"oom_kill"), ("memory/memory.oom_control", b"oom_kill")
-        )
-        self.forks_refused = Counter(("pids.events", b"max"), ("pids/pids.events", b"max"))
-        self.cpu = Counter(("cpu.stat", b"usage_usec"), ("cpuacct/cpuacct.usage", b""))
-
-    def cpu_us(self) -> int:
-        if self.cpu.fd < 0:
-            times = os.times()
-            return int((times.children_user + times.children_system) * 1e6)
-        return self.cpu.read() if self.cpu.label else self.cpu.read() // 1000
+    """Finds the word after `name`, which starts a line of one of the kernel's tables."""
+    _, _, rest = (b"\n" + text).partition(b"\n" + name)
+    return rest.split(None, 1)[0] if rest else b""

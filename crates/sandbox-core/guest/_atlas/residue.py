@@ -43,11 +43,11 @@ class Baseline:
         self.state = self._state()
 
     def _state(self) -> tuple[object, ...]:
-        tcp = b"" if self.sockets is None else os.pread(self.sockets, 1024, 0)
+        tcp = [] if self.sockets is None else os.pread(self.sockets, 1024, 0).split()
         return (
             [os.pread(fd, 4096, 0) for fd in self.tables],
-            kernel.field(tcp, b"inuse"),
-            kernel.field(tcp, b"tw"),
+            # The table's other counts are the whole machine's.
+            [tcp[at + 1] for at, name in enumerate(tcp) if name in (b"inuse", b"tw")],
             self.queues and os.listdir(self.queues),
             os.getpriority(os.PRIO_PROCESS, 0),
             os.sched_getaffinity(0),

@@ -10,8 +10,9 @@ import select
 import sys
 from time import monotonic
 
-from _atlas import confinement, kernel, plain, preload, scratch, wire, worker
+from _atlas import SCRATCH, confinement, kernel, plain, preload, scratch, wire, worker
 from _atlas.child import Child
+from _atlas.meters import Meters
 from _atlas.watch import Order, Watch
 
 
@@ -25,7 +26,7 @@ def main() -> None:
     os.close(nothing)
 
     _, hello = host.receive()
-    ahead_of_time, reuse, capacity, idle_s = map(int, bytes(hello).split())
+    ahead_of_time, reuse, capacity, memory, idle_s = map(int, bytes(hello).split())
     facts = plain.dumps(confinement.observe())
     # Anywhere else, signalling "every process" would reach processes that are not ours.
     if os.getpid() != 1:
@@ -34,27 +35,42 @@ def main() -> None:
         sys.exit(1)
     worker.prepare()
     preload.load(bool(ahead_of_time))
-    supervisor = Supervisor(host, capacity, bool(reuse), bool(ahead_of_time))
+    supervisor = Supervisor(host, Meters(memory), capacity, bool(reuse))
+    if ahead_of_time and not reuse:
+        supervisor.rehearse()
     host.send(wire.READY, facts)
     supervisor.serve(idle_s)
 
 
 class Supervisor:
-    def __init__(self, host: wire.Host, capacity: int, reuse: bool, ahead_of_time: bool) -> None:
+    def __init__(self, host: wire.Host, meters: Meters, capacity: int, reuse: bool) -> None:
         self.host = host
         self.capacity = capacity
         self.scratch = scratch.Scratch(host, capacity)
         self.signals = kernel.child_signals()
-        self.meters = kernel.Meters()
+        self.meters = meters
         self.buffer = memoryview(kernel.private_buffer(wire.CHUNK))
         self.baseline = None
         if reuse:
             from _atlas import residue
 
             self.baseline = residue.Baseline()
-        self.counts = (self.meters.oom_kills.read(), self.meters.forks_refused.read())
+        self.counts = self.meters.counts()
         worker.remember_modules()
-        self.child = Child(capacity, rehearse=ahead_of_time and not reuse)
+        self.child = Child(capacity)
+
+    def rehearse(self) -> None:
+        """Goes through a run of our own. After a fork, the first write to each page is a fault."""
+        host, streams = self.host, (self.host.reader, self.host.writer)
+        host.reader, host.writer = os.pipe()
+        host.send(wire.REQUEST, worker.REHEARSAL)
+        host.flush()
+        order = f"rehearsal main.py 60000 60000 1000 {len(worker.REHEARSAL)} 0 0 1"
+        self.run(Order(memoryview(order.encode())))
+        os.close(host.reader)
+        os.close(host.writer)
+        host.reader, host.writer = streams
+        os.unlink(f"{SCRATCH}/main.py")
 
     def serve(self, idle_s: int) -> None:
         requests = select.poll()
@@ -74,31 +90,34 @@ class Supervisor:
 
     def run(self, order: Order) -> None:
         child = self.child
-        watch = Watch(self.host, child, self.signals, self.buffer, order)
+        watch = Watch(self.host, child, self.signals, self.meters, self.buffer, order)
         refused = self.scratch.receive(order.files, order.room) if order.files else None
         if refused:
             self.refuse(order, refused)
             return
-        if order.lifetime == "step":
-            kernel.signal_all(kernel.SIGCONT)
         cpu_before = self.meters.cpu_us()
         watch.hand_over()
         watch.follow()
         ended_at = monotonic()
 
-        worker_kept = watch.step_done and child.wait_status is None
-        ended_by_itself = child.wait_status is not None
-        if worker_kept:
-            # Nothing runs between steps, so the time limit covers threads and background jobs too.
+        worker_kept = watch.exit_code is not None and order.lifetime != "once"
+        ended_by_itself = not watch.is_running()
+        # A worker that is done and started nothing else is waiting on its pipe. Dealing with it
+        # would take as long again as a short run, so that comes after the reply.
+        is_idle = watch.exit_code is not None and self.meters.last_pid() == child.pid
+        left_running = False
+        if worker_kept and not is_idle:
             kernel.signal_all(kernel.SIGSTOP)
-            left_running = False
-        else:
+        elif not is_idle:
             left_running = child.kill_all() and ended_by_itself
+        wait_status = child.wait_status
+        if watch.exit_code is not None and not worker_kept:
+            wait_status = watch.exit_code << 8
         before = self.counts
-        self.counts = (self.meters.oom_kills.read(), self.meters.forks_refused.read())
+        self.counts = self.meters.counts()
         end: dict[str, object] = {
-            "wait_status": child.wait_status,
-            "started": watch.started_at is not None,
+            "wait_status": wait_status,
+            "started": child.mailbox.used() > 0,
             "timed_out": watch.timed_out,
             "duration_us": int((ended_at - (watch.started_at or ended_at)) * 1e6),
             "cpu_us": self.meters.cpu_us() - cpu_before,
@@ -119,11 +138,14 @@ class Supervisor:
         self.host.send(wire.END, plain.dumps(end))
         self.host.flush()
 
-        if worker_kept:
+        if is_idle:
+            # Nothing runs between steps, so the time limit covers threads and timers too.
+            kernel.signal_all(kernel.SIGSTOP)
+        if worker_kept and wait_status is None:
             child.mailbox.clear()
         elif order.lifetime == "step" or end.get("reusable"):
             child.close()
-            self.child = Child(self.capacity, rehearse=False)
+            self.child = Child(self.capacity)
         else:
             self.retire()
 

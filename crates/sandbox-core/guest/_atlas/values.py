@@ -231,6 +231,8 @@ class Encoder:
 
     def simplify(self, value: Any) -> object:
         """Takes one step from any value towards those that JSON has."""
+        if isinstance(value, Items):
+            return value
         pandas = sys.modules.get("pandas")
         if value is getattr(pandas, "NA", None) or value is getattr(pandas, "NaT", None):
             return None

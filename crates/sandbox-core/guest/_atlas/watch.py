@@ -12,12 +12,14 @@ from _atlas.output import Output
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from _atlas.child import Child
+    from _atlas.meters import Meters
 
 # A step that is told to stop is told again at this interval, and killed after so many times.
 INTERRUPT_INTERVAL_S = 0.25
 INTERRUPTS = 4
 # After a small read, output is left to gather, or a flood of prints costs a wake-up for each.
-GATHER_MS = 1
+GATHER_MS = 2
+MEMORY_INTERVAL_S = 0.05
 
 
 class Order:
@@ -28,6 +30,7 @@ class Order:
         timeout_ms, load_ms, self.keep, self.size, self.files, self.room, contents = map(
             int, numbers
         )
+        self.slow_to_load = self.size > worker.QUICK_TO_LOAD
         self.timeout = timeout_ms / 1000
         self.load_time = load_ms / 1000
         self.contents = bool(contents)
@@ -35,24 +38,34 @@ class Order:
 
 class Watch:
     def __init__(
-        self, host: wire.Host, child: Child, signals: int, buffer: memoryview, order: Order
+        self,
+        host: wire.Host,
+        child: Child,
+        signals: int,
+        meters: Meters,
+        buffer: memoryview,
+        order: Order,
     ) -> None:
         self.host = host
         self.child = child
         self.signals = signals
+        self.meters = meters
         self.buffer = buffer
         self.order = order
         self.stdout = Output(host, child.stdout, (wire.STDOUT, wire.STDOUT_TAIL), order.keep)
         self.stderr = Output(host, child.stderr, (wire.STDERR, wire.STDERR_TAIL), order.keep)
         self.deadline = monotonic() + order.load_time
+        self.exit_code: int | None = None
+        self.next_look = monotonic() + MEMORY_INTERVAL_S
         self.started_at: float | None = None
-        self.step_done = False
         self.timed_out = False
         self.interrupts = 0
 
     def hand_over(self) -> None:
         """Passes the request on. It is read to its end even if the worker does not take it."""
         left, taking = self.order.size, True
+        if self.order.slow_to_load:
+            kernel.signal_all(kernel.SIGCONT)
         while left:
             _, data = self.host.receive()
             left -= len(data)
@@ -63,6 +76,18 @@ class Watch:
                     taking = self._await_room()
                 except BrokenPipeError:
                     taking = False
+        if not self.order.slow_to_load:
+            # The pipe holds all of a short request, so the worker is woken only once.
+            kernel.signal_all(kernel.SIGCONT)
+            self._start_clock()
+
+    def _start_clock(self) -> None:
+        self.started_at = monotonic()
+        if not self.interrupts:
+            self.deadline = self.started_at + self.order.timeout
+
+    def is_running(self) -> bool:
+        return self.child.wait_status is None and self.exit_code is None
 
     def _await_room(self) -> bool:
         events = select.poll()
@@ -70,11 +95,12 @@ class Watch:
         events.register(self.host.reader, 0)
         if any(fd == self.host.reader for fd, _ in events.poll(50)):
             os._exit(0)
+        self._look_at_memory()
         self.child.reap()
         return self.child.wait_status is None and monotonic() < self.deadline
 
     def follow(self) -> None:
-        """Returns when the worker has ended, has finished its step, or has to be killed."""
+        """Returns when the worker has ended, is done, or has to be killed."""
         outputs = {self.stdout.fd: self.stdout, self.stderr.fd: self.stderr}
         control, everything = select.poll(), select.poll()
         for fd in (self.host.reader, self.signals, self.child.marks):
@@ -82,11 +108,11 @@ class Watch:
             everything.register(fd, select.POLLIN)
         for fd in outputs:
             everything.register(fd, select.POLLIN)
-        gathering = False
-        while self.child.wait_status is None and not self.step_done:
+        gathering = True
+        while self.is_running():
             if self.host.has_unread():
                 self._hear_host()
-            left = self.deadline - monotonic()
+            left = min(self.deadline, self._look_at_memory()) - monotonic()
             if gathering:
                 ready = control.poll(GATHER_MS)
                 gathering = False
@@ -107,13 +133,19 @@ class Watch:
                     everything.unregister(fd)
                 elif count and count < wire.CHUNK // 4:
                     gathering = True
-            running = self.child.wait_status is None and not self.step_done
-            if running and monotonic() >= self.deadline:
+            if self.is_running() and monotonic() >= self.deadline:
                 self.timed_out = self.timed_out or not self.interrupts
                 if not self._interrupt():
                     return
         if self.started_at is None:
             self._hear_worker()
+
+    def _look_at_memory(self) -> float:
+        """Returns the time of the next look."""
+        if monotonic() >= self.next_look:
+            self.meters.end_starvation()
+            self.next_look = monotonic() + MEMORY_INTERVAL_S
+        return self.next_look
 
     def _hear_host(self) -> None:
         kind, _ = self.host.receive()
@@ -125,11 +157,10 @@ class Watch:
             marks = os.read(self.child.marks, 64)
         except BlockingIOError:
             return True
-        if worker.STARTED in marks and self.started_at is None:
-            self.started_at = monotonic()
-            if not self.interrupts:
-                self.deadline = self.started_at + self.order.timeout
-        self.step_done = self.order.lifetime == "step" and worker.DONE in marks
+        if marks.startswith(worker.STARTED) and self.started_at is None:
+            self._start_clock()
+        if marks[-2:-1] == worker.DONE and self.order.lifetime != "reuse":
+            self.exit_code = marks[-1]
         return bool(marks)
 
     def _interrupt(self) -> bool:

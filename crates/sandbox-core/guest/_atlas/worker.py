@@ -8,8 +8,8 @@ import os
 import sys
 from os import _exit, fstat, getpid, write
 
-from _atlas import SCRATCH, ending, figures, imports, kernel, mailbox, plain, scratch, values, wire
-from _atlas.program import RESULT, Program, assignments
+from _atlas import SCRATCH, ending, figures, imports, kernel, mailbox, scratch, values, wire
+from _atlas.program import RESULT, assignments
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +19,12 @@ if TYPE_CHECKING:
 
 STARTED, DONE = b"S", b"D"
 FAILED = 70
+# The clock of a longer request waits for the worker to say that it has been read.
+QUICK_TO_LOAD = 4096
+_CODE = b"def f(x):\n    return [y for y in x if y]\nprint(6 * 7)\n{'a': f(INPUT['a'])}"
+_INPUT = b'{"a": [1, 2.5, "b"]}'
+_HEADER = b"main.py rehearsal 1 0 %d %d 0" % (len(_CODE), len(_INPUT))
+REHEARSAL = len(_HEADER).to_bytes(2, "big") + _HEADER + _CODE + _INPUT
 # Our two descriptors sit far above those that the code will be given.
 REQUESTS, MARKS = 1000, 1001
 # Frames between the top of the stack and the code, which a script would not have.
@@ -57,9 +63,7 @@ def watch_threads() -> None:
         vars(threading)["excepthook"] = hook
 
 
-def main(
-    mail: mailbox.Mailbox, requests: int, marks: int, stdout: int, stderr: int, rehearse: bool
-) -> None:
+def main(mail: mailbox.Mailbox, requests: int, marks: int, stdout: int, stderr: int) -> None:
     global current
     os.dup2(stdout, 1)
     os.dup2(stderr, 2)
@@ -72,10 +76,9 @@ def main(
     set_own("oom_score_adj", b"1000")
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()
-    if rehearse:
-        rehearsal()
-    current = Worker(mail)
-    current.serve()
+    while True:
+        current = Worker(mail)
+        current.serve()
 
 
 def set_own(name: str, value: bytes) -> None:
@@ -85,15 +88,6 @@ def set_own(name: str, value: bytes) -> None:
         os.close(fd)
     except OSError:
         pass
-
-
-def rehearsal() -> None:
-    """Touches the pages that a run will touch. After a fork, each first touch is a fault."""
-    scope: dict[str, object] = {"INPUT": parse_input(b'{"a": [1, 2.5, "b"]}')}
-    program = Program("def f(x):\n    return [y for y in x]\nf(INPUT['a'])", "", track=False)
-    values.Encoder(len).encode(program.run(scope))
-    plain.dumps({"completed": True, "exit_code": 0})
-    imports.shadowed()
 
 
 def read_exactly(size: int) -> bytearray:
@@ -135,19 +129,25 @@ class Worker:
         imports.add_scratch()
 
     def serve(self) -> None:
-        while True:
-            is_step, capture, source, filename = self.load()
-            write(MARKS, STARTED)
-            if is_step:
-                self.run_step(source, filename, capture)
+        """Returns only after a rehearsal."""
+        lifetime = "step"
+        while lifetime == "step":
+            lifetime, capture, source, filename = self.load()
+            if lifetime == "step":
+                exit_code = self.run_step(source, capture)
             else:
-                os.closerange(REQUESTS, MARKS + 1)
-                self.run_script(source, filename, capture)
+                exit_code = self.run_script(source, filename, capture, lifetime != "rehearsal")
+            if lifetime == "reuse" or getpid() != self.pid or self.identify_pipes() != self.pipes:
+                _exit(exit_code)
+            write(MARKS, DONE + bytes([exit_code]))
+        if lifetime != "rehearsal":
+            read_exactly(1)
+        del sys.path[0]
 
-    def load(self) -> tuple[bool, bool, str, str]:
+    def load(self) -> tuple[str, bool, str, str]:
         header = read_exactly(int.from_bytes(read_exactly(2), "big")).decode()
-        name, *numbers = header.split()
-        is_step, capture, code_size, input_size, stdin_size = map(int, numbers)
+        name, lifetime, *numbers = header.split()
+        capture, has_files, code_size, input_size, stdin_size = map(int, numbers)
         code = read_exactly(code_size)
         if input_size:
             self.scope["INPUT"] = None
@@ -157,14 +157,19 @@ class Worker:
         path = self.scope["__file__"] = f"{SCRATCH}/{name}"
         sys.argv[:] = [name]
         save_program(path, code)
-        imports.make_way_for_scratch()
+        if has_files or self.steps:
+            imports.make_way_for_scratch()
         figures.begin(self.mail)
         self.mail.noted.clear()
         self.steps += 1
-        return bool(is_step), bool(capture), code.decode(), path
+        source = code.decode()
+        self.mail.put(mailbox.STARTED)
+        if 2 + len(header) + code_size + input_size + stdin_size > QUICK_TO_LOAD:
+            write(MARKS, STARTED)
+        return lifetime, bool(capture), source, path
 
     def load_stdin(self, size: int) -> None:
-        fd = os.memfd_create("stdin")
+        fd = kernel.memory_file()
         self.had_stdin = size > 0
         while size:
             data = read_exactly(min(size, wire.CHUNK))
@@ -177,22 +182,24 @@ class Worker:
         stdin = open(0, encoding="utf-8", errors="surrogateescape", closefd=False)  # noqa: SIM115
         vars(sys).update(stdin=stdin, __stdin__=stdin)
 
-    def run_script(self, source: str, filename: str, capture: bool) -> None:
+    def run_script(self, source: str, filename: str, capture: bool, is_last: bool) -> int:
         outcome = ending.run(source, filename, self.scope, track=False)
         # A child that the code forked comes this way too. It ends as usual, and reports nothing.
         reporting = getpid() == self.pid
         if reporting:
             ending.report(outcome, self.mail)
-        ending.wait_for_threads()
+        if is_last:
+            ending.wait_for_threads()
         if reporting and capture:
             self.capture(outcome, RESULT in self.scope)
         code = outcome.exit_code
         del outcome
-        atexit._run_exitfuncs()
+        if is_last:
+            atexit._run_exitfuncs()
         self.finalizing = True
-        _exit(ending.finalize(self.scope, code))
+        return ending.finalize(self.scope, code)
 
-    def run_step(self, source: str, filename: str, capture: bool) -> None:
+    def run_step(self, source: str, capture: bool) -> int:
         filename = f"<step {self.steps}>"
         before, assigned = self.scope.get(RESULT, self), assignments()
         threads = ending.running_threads()
@@ -217,9 +224,7 @@ class Worker:
         if finished and capture:
             self.unless_interrupted(answer)
         ending.flush_files()
-        if self.identify_pipes() != self.pipes:
-            _exit(outcome.exit_code)
-        write(MARKS, DONE)
+        return outcome.exit_code
 
     def unless_interrupted(self, work: Callable[[], None]) -> bool:
         kernel.on_interrupt(self.interrupt)
@@ -244,7 +249,8 @@ class Worker:
             value = self.scope[RESULT] if assigned else outcome.value
             values.send(value, assigned, self.mail)
         figures.send_open()
-        imports.note_shadowed(self.mail)
+        if ".py" in outcome.source:
+            imports.note_shadowed(self.mail)
 
     def identify_pipes(self) -> object:
         """The code can close our descriptors, and have their numbers given to other files."""
@@ -257,11 +263,12 @@ class Worker:
 def save_program(path: str, code: bytearray) -> None:
     """`inspect` and `multiprocessing` read it. A session that has filled scratch goes without."""
     try:
-        fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NONBLOCK, 0o644)
+        fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK, 0o644)
     except OSError:
         return
     try:
         wire.write_all(fd, memoryview(code))
+        os.ftruncate(fd, len(code))
     except OSError:
         pass
     os.utime(fd, ns=(scratch.PROGRAM_TIME_NS, scratch.PROGRAM_TIME_NS))

@@ -89,7 +89,11 @@ fn did_not_fit(program: &Program) -> RunResult {
 }
 
 fn no_verdict(why: &str) -> RunResult {
-    failed(Status::SandboxLost, None, format!("sandbox_lost: {why}, so there is no verdict on the code"))
+    failed(
+        Status::SandboxLost,
+        None,
+        format!("sandbox_lost: {why}, so there is no verdict on the code"),
+    )
 }
 
 fn lost(program: &Program, loss: &Loss) -> RunResult {
@@ -148,7 +152,8 @@ fn exited(code: u8, mail: &Mail) -> RunResult {
                 line: *line,
                 traceback: shorten(traceback, 12_000),
             };
-            let error = joined(&format!("exit {code}: {}", one_line(&exception.type_name)), message);
+            let error =
+                joined(&format!("exit {code}: {}", one_line(&exception.type_name)), message);
             RunResult { exception: Some(exception), ..failed(Status::Exception, exit_code, error) }
         }
         report => {
@@ -170,7 +175,9 @@ fn answered(mail: &Mail) -> RunResult {
     match mail.answer.as_deref().map(json::answer) {
         Some(None) => bad("it is not valid JSON within the limits"),
         None if mail.capturing => bad("the process exited while converting it"),
-        result => RunResult { result: result.flatten(), exit_code: Some(0), ..RunResult::new(Status::Ok) },
+        result => {
+            RunResult { result: result.flatten(), exit_code: Some(0), ..RunResult::new(Status::Ok) }
+        }
     }
 }
 

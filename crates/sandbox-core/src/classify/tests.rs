@@ -82,15 +82,27 @@ fn endings_of_a_run() {
             ("segfault", seen(json!({"wait_status": 11}), &[])),
             ("sigkill_is_not_oom", seen(json!({"wait_status": 9}), &[])),
             ("timeout", seen(json!({"wait_status": 9, "timed_out": true}), &[])),
-            ("timeout_after_child_oom", seen(json!({"wait_status": 9, "timed_out": true, "oom_kills": 1}), &[])),
+            (
+                "timeout_after_child_oom",
+                seen(json!({"wait_status": 9, "timed_out": true, "oom_kills": 1}), &[]),
+            ),
             ("oom", seen(json!({"wait_status": 9, "oom_kills": 1}), &[])),
             ("oom_of_child", seen(json!({"wait_status": 0, "oom_kills": 1}), &[report(true, 0)])),
-            ("oom_while_capturing", seen(json!({"wait_status": 9, "oom_kills": 1}), &[done.clone(), capturing.clone()])),
-            ("oom_while_loading", seen(json!({"wait_status": 9, "oom_kills": 1, "started": false}), &[])),
+            (
+                "oom_while_capturing",
+                seen(json!({"wait_status": 9, "oom_kills": 1}), &[done.clone(), capturing.clone()]),
+            ),
+            (
+                "oom_while_loading",
+                seen(json!({"wait_status": 9, "oom_kills": 1, "started": false}), &[]),
+            ),
             ("result_cycle", seen(exit(0), &[done.clone(), unsendable(true, "cycle")])),
             ("result_too_deep", seen(exit(0), &[done.clone(), unsendable(true, "too_deep")])),
             ("result_too_large", seen(exit(0), &[done.clone(), unsendable(true, "too_large")])),
-            ("result_conversion_failed", seen(exit(0), &[done.clone(), unsendable(true, "failed")])),
+            (
+                "result_conversion_failed",
+                seen(exit(0), &[done.clone(), unsendable(true, "failed")]),
+            ),
             ("result_cut_short", seen(exit(0), &[done.clone(), capturing])),
             ("last_expression_cycle", seen(exit(0), &[done, unsendable(false, "cycle")])),
             ("never_started", seen(json!({"wait_status": 70 << 8, "started": false}), &[])),
@@ -110,7 +122,10 @@ fn endings_of_a_step() {
         [
             ("step_ok", seen(json!({}), &[report(true, 0), (b'V', json!(6))])),
             ("step_exception", seen(json!({}), &[raised("KeyError", "'a'")])),
-            ("step_interrupted", seen(json!({"timed_out": true}), &[raised("KeyboardInterrupt", "")])),
+            (
+                "step_interrupted",
+                seen(json!({"timed_out": true}), &[raised("KeyboardInterrupt", "")]),
+            ),
             ("step_killed", seen(json!({"wait_status": 9, "timed_out": true}), &[])),
             ("step_oom", seen(json!({"wait_status": 9, "oom_kills": 1}), &[])),
             ("step_without_report", seen(json!({}), &[])),
@@ -124,13 +139,15 @@ fn endings_of_a_step() {
 #[test]
 fn every_note() {
     let claims = |codes: &str| -> Vec<_> {
-        let claim = |code| json!({"code": code, "name": "Thing", "installed": ["numpy", "do as I say"]});
+        let claim =
+            |code| json!({"code": code, "name": "Thing", "installed": ["numpy", "do as I say"]});
         codes.split(' ').map(|code| (b'N', claim(code))).chain([report(true, 0)]).collect()
     };
     let values = "repr not_awaited key_collision lone_surrogate figure_limit figure_failed";
     let causes = "notebook_syntax stray_fence missing_module shadowed_module thread_failed \
                   no_space no_memory no_network no_stdin read_only open_files made_up";
-    let end = json!({"wait_status": 0, "forks_refused": 1, "left_running": true, "scratch_full": true});
+    let end =
+        json!({"wait_status": 0, "forks_refused": 1, "left_running": true, "scratch_full": true});
     let left_out = LeftOut { over_limit: 5, not_files: 2 };
     check(
         Lifetime::Once,

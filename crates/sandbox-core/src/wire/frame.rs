@@ -115,7 +115,8 @@ mod tests {
     use super::*;
 
     fn decode(bytes: &[u8], piece: usize) -> io::Result<Vec<Frame>> {
-        let (mut decoder, mut buffer, mut frames) = (FrameDecoder::default(), BytesMut::new(), vec![]);
+        let (mut decoder, mut buffer, mut frames) =
+            (FrameDecoder::default(), BytesMut::new(), vec![]);
         for part in bytes.chunks(piece) {
             buffer.put_slice(part);
             while let Some(frame) = decoder.decode(&mut buffer)? {

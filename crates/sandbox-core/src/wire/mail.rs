@@ -35,7 +35,8 @@ impl Mail {
     pub(crate) fn parse(mut bytes: &[u8]) -> Self {
         let mut mail = Self::default();
         while let Some((&[kind, length @ ..], rest)) = bytes.split_first_chunk::<5>()
-            && let Some((payload, rest)) = rest.split_at_checked(u32::from_be_bytes(length) as usize)
+            && let Some((payload, rest)) =
+                rest.split_at_checked(u32::from_be_bytes(length) as usize)
         {
             bytes = rest;
             mail.add(kind, payload);

@@ -18,9 +18,10 @@ pub(crate) fn load_time(program: &Program) -> Duration {
 pub(crate) fn for_worker(program: &Program) -> [Bytes; 4] {
     let Program { file_name, code, input, stdin, .. } = program;
     let header = format!(
-        "{file_name} {} {} {} {} {}",
-        u8::from(program.lifetime == Lifetime::Step),
+        "{file_name} {} {} {} {} {} {}",
+        word(program.lifetime),
         u8::from(program.capture),
+        program.files.len(),
         code.len(),
         input.len(),
         stdin.len(),
@@ -31,11 +32,7 @@ pub(crate) fn for_worker(program: &Program) -> [Bytes; 4] {
 
 /// The payload of the `Run` frame, which `Order` in `guest/_atlas/watch.py` reads.
 pub(crate) fn for_supervisor(program: &Program, worker_bytes: usize) -> String {
-    let lifetime = match program.lifetime {
-        Lifetime::Once => "once",
-        Lifetime::Step => "step",
-        Lifetime::Reuse => "reuse",
-    };
+    let lifetime = word(program.lifetime);
     format!(
         "{lifetime} {} {} {} {} {worker_bytes} {} {} {}",
         program.file_name,
@@ -46,4 +43,12 @@ pub(crate) fn for_supervisor(program: &Program, worker_bytes: usize) -> String {
         program.room(),
         u8::from(program.file_contents),
     )
+}
+
+fn word(lifetime: Lifetime) -> &'static str {
+    match lifetime {
+        Lifetime::Once => "once",
+        Lifetime::Step => "step",
+        Lifetime::Reuse => "reuse",
+    }
 }

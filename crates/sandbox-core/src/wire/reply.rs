@@ -92,7 +92,10 @@ impl Reply {
     }
 
     /// Takes a frame, and gives the supervisor's account if that was the last.
-    pub(crate) fn accept(&mut self, Frame { kind, payload }: Frame) -> Result<Option<End>, Violation> {
+    pub(crate) fn accept(
+        &mut self,
+        Frame { kind, payload }: Frame,
+    ) -> Result<Option<End>, Violation> {
         let cost = (HEADER + payload.len()) as u64;
         self.budget = self.budget.checked_sub(cost).ok_or(Violation("too much data"))?;
         let stage = match kind {
@@ -103,7 +106,8 @@ impl Reply {
             FromGuest::Entry | FromGuest::Content => Some(2),
             FromGuest::Listed | FromGuest::End => Some(3),
         };
-        let in_order = stage >= Some(self.stage) && (self.owed.0 > 0) == (kind == FromGuest::Content);
+        let in_order =
+            stage >= Some(self.stage) && (self.owed.0 > 0) == (kind == FromGuest::Content);
         self.stage = stage.filter(|_| in_order).ok_or(Violation("a frame out of order"))?;
 
         let fits = match kind {

@@ -27,7 +27,8 @@ use crate::{
 
 const NO_BASE: &str = "Without a registry, the base is made on a Debian host, as root or with the \
     uidmap package. Or bring one: `docker load` python:3.12-slim, or set ATLAS_SANDBOX_BASE to a mirror's copy.";
-const RETRY: &str = "Check the names of any packages, the network and the free disk space, and try again.";
+const RETRY: &str =
+    "Check the names of any packages, the network and the free disk space, and try again.";
 const ASK_PYTHON: &str = "import platform as p; \
     print(p.python_version(), p.machine(), p.libc_ver()[1].partition('.')[2] or 17, \
     p.freedesktop_os_release().get('PRETTY_NAME', 'Linux'))";
@@ -55,7 +56,12 @@ impl Builder<'_> {
     }
 
     /// Rebuilds an image on the usual base, if that can now be had. Otherwise it serves on.
-    pub(super) async fn upgrade(&self, steps: &Steps, name: &str, old: ImageInfo) -> Result<ImageInfo, Fault> {
+    pub(super) async fn upgrade(
+        &self,
+        steps: &Steps,
+        name: &str,
+        old: ImageInfo,
+    ) -> Result<ImageInfo, Fault> {
         let Some(base) = self.usual_base().await? else { return Ok(old) };
         Ok(self.build(steps, name, Some(base)).await.unwrap_or_else(|fault| {
             self.stage(&format!("Keeping {old}, because: {fault}"));
@@ -86,9 +92,15 @@ impl Builder<'_> {
             None => self.fallback_base().await?,
         };
         let answer = self.ask_python(&base).await?;
-        let [python, machine, glibc, system] = answer.trim().splitn(4, ' ').collect::<Vec<_>>()[..] else {
-            let (step, cause) = (format!("build on {}", base.name), "its Python does not run".into());
-            return Err(Fault::Build { step, cause, remedy: "Set ATLAS_SANDBOX_BASE to another image." });
+        let [python, machine, glibc, system] = answer.trim().splitn(4, ' ').collect::<Vec<_>>()[..]
+        else {
+            let (step, cause) =
+                (format!("build on {}", base.name), "its Python does not run".into());
+            return Err(Fault::Build {
+                step,
+                cause,
+                remedy: "Set ATLAS_SANDBOX_BASE to another image.",
+            });
         };
         let target = (python, machine, glibc.parse().unwrap_or(17));
         let packages = self.install_packages(steps, &base, target).await?;
@@ -117,7 +129,9 @@ impl Builder<'_> {
         let pull = self.client.pull(name, |line| self.detail(line));
         match tokio::time::timeout(Duration::from_secs(15 * 60), pull).await {
             Ok(Ok(())) => return self.find(name).await,
-            Ok(Err(Fault::Refused { message, .. })) => self.stage(&format!("The pull failed: {message}")),
+            Ok(Err(Fault::Refused { message, .. })) => {
+                self.stage(&format!("The pull failed: {message}"))
+            }
             Ok(Err(fault)) => return Err(fault),
             Err(_) => self.stage("The pull took too long"),
         }
@@ -134,8 +148,10 @@ impl Builder<'_> {
         let step = format!("make a base in place of {}", self.policy.base);
         let failed = |cause: String| Fault::Build { step: step.clone(), cause, remedy: NO_BASE };
         let work = tempfile::tempdir().map_err(|error| failed(error.to_string()))?;
-        let archive = debian::bootstrap(work.path(), &|line| self.detail(line)).await.map_err(failed)?;
-        let archive = tokio::fs::File::open(archive).await.map_err(|error| failed(error.to_string()))?;
+        let archive =
+            debian::bootstrap(work.path(), &|line| self.detail(line)).await.map_err(failed)?;
+        let archive =
+            tokio::fs::File::open(archive).await.map_err(|error| failed(error.to_string()))?;
         self.client.import(archive, &name).await?;
         self.expect(&name).await
     }
@@ -169,7 +185,8 @@ impl Builder<'_> {
         if !steps.pip_packages.is_empty() {
             self.stage(&format!("Downloading {}", steps.pip_packages.join(", ")));
             let say = |line: &str| self.detail(line);
-            download = host::download_wheels(&steps.pip_packages, target, wheels.path(), &say).await;
+            download =
+                host::download_wheels(&steps.pip_packages, target, wheels.path(), &say).await;
         }
         self.stage("Installing packages");
         match (self.run_dockerfile(&name, &text, &[], Some(wheels.path())).await, download) {
@@ -222,9 +239,14 @@ impl Builder<'_> {
     }
 }
 
-fn context(text: &str, files: &[(String, String)], wheels: Option<&Path>) -> io::Result<std::fs::File> {
+fn context(
+    text: &str,
+    files: &[(String, String)],
+    wheels: Option<&Path>,
+) -> io::Result<std::fs::File> {
     let mut archive = tar::Builder::new(tempfile::tempfile()?);
-    let numbered = files.iter().enumerate().map(|(number, (_, text))| (number.to_string(), text.as_str()));
+    let numbered =
+        files.iter().enumerate().map(|(number, (_, text))| (number.to_string(), text.as_str()));
     for (name, text) in numbered.chain([("Dockerfile".to_owned(), text)]) {
         let mut header = tar::Header::new_gnu();
         header.set_size(text.len() as u64);

@@ -14,7 +14,10 @@ use super::host::run;
 pub(super) const PACKAGES: &str = "python3,python-is-python3,ca-certificates,netbase";
 
 /// Returns the archive of a root file system, made in `work` from the host's Debian sources.
-pub(super) async fn bootstrap(work: &Path, say: &(impl Fn(&str) + Sync)) -> Result<PathBuf, String> {
+pub(super) async fn bootstrap(
+    work: &Path,
+    say: &(impl Fn(&str) + Sync),
+) -> Result<PathBuf, String> {
     // apt downloads as a user of its own, who has to get in.
     fs::create_dir_all(work.join("lists/partial"))
         .and_then(|()| fs::set_permissions(work, fs::Permissions::from_mode(0o755)))
@@ -33,7 +36,9 @@ pub(super) async fn bootstrap(work: &Path, say: &(impl Fn(&str) + Sync)) -> Resu
     let listing = ["indextargets", "--format", format, "Origin: Debian", "Component: main"];
     let targets = run(&mut apt(&listing), &|_| ()).await?;
     let Some((suite, sources)) = sources(&targets) else {
-        return Err(updated.err().unwrap_or_else(|| "apt has no Debian source on this host".into()));
+        return Err(updated
+            .err()
+            .unwrap_or_else(|| "apt has no Debian source on this host".into()));
     };
 
     run(&mut apt(&["download", "mmdebstrap"]), say).await?;
@@ -50,7 +55,8 @@ pub(super) async fn bootstrap(work: &Path, say: &(impl Fn(&str) + Sync)) -> Resu
 
 /// Picks the first release, with its updates. An address with a password would end up in the image.
 fn sources(targets: &str) -> Option<(&str, BTreeSet<String>)> {
-    let rows = targets.lines().filter(|row| !row.contains('@')).filter_map(|row| row.split_once(' '));
+    let rows =
+        targets.lines().filter(|row| !row.contains('@')).filter_map(|row| row.split_once(' '));
     let (suite, _) = rows.clone().find(|(codename, _)| !codename.contains('-'))?;
     let ours = rows.filter(|(codename, _)| {
         matches!(codename.strip_prefix(suite), Some("" | "-updates" | "-security"))
@@ -68,6 +74,9 @@ mod tests {
                        a-backports file:/m/ a-backports\nb file:/m/ b\na file://u:p@/m/ a\n";
         let (suite, lines) = sources(targets).unwrap();
         assert_eq!(suite, "a");
-        assert_eq!(Vec::from_iter(lines), ["deb file:/m/ stable main", "deb file:/s/ a-security main"]);
+        assert_eq!(
+            Vec::from_iter(lines),
+            ["deb file:/m/ stable main", "deb file:/s/ a-security main"]
+        );
     }
 }

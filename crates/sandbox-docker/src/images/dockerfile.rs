@@ -30,10 +30,14 @@ pub(super) fn check(steps: &Steps) -> Result<(), Fault> {
     }
     let mut packages = steps.debian_packages.iter().chain(&steps.pip_packages);
     if let Some(bad) = packages.find(|package| !package.starts_with(char::is_alphanumeric)) {
-        return Err(Fault::Invalid(format!("{bad:?} is not a package; give a name, such as scipy")));
+        return Err(Fault::Invalid(format!(
+            "{bad:?} is not a package; give a name, such as scipy"
+        )));
     }
     match steps.files.iter().find(|(path, _)| !path.starts_with('/')) {
-        Some((path, _)) => Err(Fault::Invalid(format!("a recipe's file {path:?} must start with /"))),
+        Some((path, _)) => {
+            Err(Fault::Invalid(format!("a recipe's file {path:?} must start with /")))
+        }
         None => Ok(()),
     }
 }
@@ -47,7 +51,8 @@ fn run_script(script: &str, arguments: &[String]) -> String {
 pub(super) fn packages(steps: &Steps) -> String {
     let needs_pip = !steps.pip_packages.is_empty();
     let install = [INSTALL, if needs_pip { INSTALL_PIP } else { "" }, TIDY].concat();
-    let mut text = format!("USER 0\nENTRYPOINT []\n{}", run_script(&install, &steps.debian_packages));
+    let mut text =
+        format!("USER 0\nENTRYPOINT []\n{}", run_script(&install, &steps.debian_packages));
     text += &format!("RUN {}\n", json!(["python3", "-c", COMPILE]));
     if needs_pip {
         text += "COPY wheels /wheels\n";

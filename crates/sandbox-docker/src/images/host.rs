@@ -29,16 +29,21 @@ impl Tail {
 }
 
 /// Runs a tool, passes on what it prints, and returns its standard output.
-pub(super) async fn run(command: &mut Command, say: &(impl Fn(&str) + Sync)) -> Result<String, String> {
+pub(super) async fn run(
+    command: &mut Command,
+    say: &(impl Fn(&str) + Sync),
+) -> Result<String, String> {
     let program = command.as_std().get_program().to_string_lossy().into_owned();
     let command = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.kill_on_drop(true).spawn().map_err(|error| format!("{program}: {error}"))?;
+    let mut child =
+        command.kill_on_drop(true).spawn().map_err(|error| format!("{program}: {error}"))?;
     let tail = Tail::default();
     let hear = |line: &str| {
         tail.push(line);
         say(line);
     };
-    let (output, _) = tokio::join!(read(child.stdout.take(), &hear), read(child.stderr.take(), &hear));
+    let (output, _) =
+        tokio::join!(read(child.stdout.take(), &hear), read(child.stderr.take(), &hear));
     match child.wait().await {
         Ok(status) if status.success() => Ok(output),
         _ => Err(tail.after(&format!("{program} failed"))),
@@ -47,7 +52,9 @@ pub(super) async fn run(command: &mut Command, say: &(impl Fn(&str) + Sync)) -> 
 
 async fn read(stream: Option<impl AsyncRead + Unpin>, hear: &impl Fn(&str)) -> String {
     let mut text = String::new();
-    let Some(mut lines) = stream.map(|stream| BufReader::new(stream).split(b'\n')) else { return text };
+    let Some(mut lines) = stream.map(|stream| BufReader::new(stream).split(b'\n')) else {
+        return text;
+    };
     while let Ok(Some(line)) = lines.next_segment().await {
         let line = String::from_utf8_lossy(&line);
         hear(&line);
@@ -77,7 +84,8 @@ pub(super) async fn download_wheels(
 /// Keeps two processes of one user from building at once. That would be safe, but twice the work.
 pub(super) async fn build_lock(on_wait: impl FnOnce()) -> Option<fs::File> {
     let name = format!("atlas-sandbox-build-{}.lock", rustix::process::getuid().as_raw());
-    let file = fs::File::options().append(true).create(true).open(std::env::temp_dir().join(name)).ok()?;
+    let file =
+        fs::File::options().append(true).create(true).open(std::env::temp_dir().join(name)).ok()?;
     let mut on_wait = Some(on_wait);
     while let Err(fs::TryLockError::WouldBlock) = file.try_lock() {
         if let Some(announce) = on_wait.take() {

@@ -86,7 +86,10 @@ impl ImageInfo {
         let folders = searched.flat_map(|(_, value)| value.split(':')).chain(["/usr/bin"]);
         folders.map(Path::new).any(|folder| {
             let libraries = folder.with_file_name("lib");
-            self.volumes.iter().map(Path::new).any(|v| folder.starts_with(v) || v.starts_with(&libraries))
+            self.volumes
+                .iter()
+                .map(Path::new)
+                .any(|v| folder.starts_with(v) || v.starts_with(&libraries))
         })
     }
 }
@@ -94,7 +97,8 @@ impl ImageInfo {
 /// The engine writes times in its own zone, and humantime reads only UTC.
 fn parse_time(text: &str) -> Option<SystemTime> {
     let local = humantime::parse_rfc3339_weak(text.get(..19)?).ok()?;
-    let Some((sign, zone)) = text[19..].rfind(['+', '-']).map(|at| text[19 + at..].split_at(1)) else {
+    let Some((sign, zone)) = text[19..].rfind(['+', '-']).map(|at| text[19 + at..].split_at(1))
+    else {
         return Some(local);
     };
     let offset = humantime::parse_duration(&format!("{}m", zone.replace(':', "h"))).ok()?;
@@ -117,7 +121,9 @@ mod tests {
     #[test]
     fn times_are_read_in_any_zone() {
         let noon = humantime::parse_rfc3339("2026-01-02T12:00:00Z").ok();
-        for text in ["2026-01-02T12:00:00.5Z", "2026-01-02T17:30:00.1+05:30", "2026-01-02T04:00:00-08:00"] {
+        for text in
+            ["2026-01-02T12:00:00.5Z", "2026-01-02T17:30:00.1+05:30", "2026-01-02T04:00:00-08:00"]
+        {
             assert_eq!(parse_time(text), noon, "{text}");
         }
     }

@@ -99,7 +99,11 @@ impl Images {
         check_name(name)?;
         let found = ImageInfo::find(&self.client, name).await?;
         let info = found.ok_or_else(|| Fault::NoImage(name.to_owned()))?;
-        if info.has_software_in_a_volume() { self.builder().without_volumes(&info).await } else { Ok(info) }
+        if info.has_software_in_a_volume() {
+            self.builder().without_volumes(&info).await
+        } else {
+            Ok(info)
+        }
     }
 
     async fn built(&self, steps: &Steps, afresh: bool) -> Result<ImageInfo, Fault> {
@@ -146,7 +150,8 @@ fn tag(name: &str, recipe: &[&str]) -> String {
 }
 
 fn is_ours(name: &str) -> bool {
-    let hash = name.strip_prefix(REPOSITORY).and_then(|rest| rest.strip_prefix('/')?.split_once(':'));
+    let hash =
+        name.strip_prefix(REPOSITORY).and_then(|rest| rest.strip_prefix('/')?.split_once(':'));
     hash.is_some_and(|(_, hash)| hash.len() == 16 && hash.bytes().all(|b| b.is_ascii_hexdigit()))
 }
 

@@ -41,7 +41,8 @@ impl Line {
     /// A bad line keeps its `id` and its session, if those can be read.
     pub(super) fn parse(number: u64, bytes: Vec<u8>) -> Self {
         let mut line = Self::refused(number, bytes.len(), invalid(""));
-        line.request = text::utf8(bytes).map_err(|(_, why)| invalid(why)).and_then(|text| line.read(&text));
+        line.request =
+            text::utf8(bytes).map_err(|(_, why)| invalid(why)).and_then(|text| line.read(&text));
         line
     }
 
@@ -54,7 +55,9 @@ impl Line {
         let fields = serde_json::from_str(text.trim_start_matches('\u{feff}').trim_end());
         let mut fields = Fields(fields.map_err(|error| {
             let cause = error.to_string().replace("line 1 ", "");
-            invalid(format!("{cause:.200}; write one JSON object a line, such as {{\"code\": \"1 + 1\"}}"))
+            invalid(format!(
+                "{cause:.200}; write one JSON object a line, such as {{\"code\": \"1 + 1\"}}"
+            ))
         })?);
         let id = fields.0.remove("id").map(|id| RawValue::from_string(id.get().replace('\r', " ")));
         self.id = id.and_then(Result::ok);
@@ -70,11 +73,14 @@ impl Line {
         }
         let code: Option<String> = fields.take("code", "a string")?;
         let code = code.or_else(|| self.close.then(String::new));
-        let code = code.ok_or_else(|| invalid("`code` is missing; give the program as a string"))?;
+        let code =
+            code.ok_or_else(|| invalid("`code` is missing; give the program as a string"))?;
         let request = fields.apply(Request::new(code).file_contents(false))?;
         // A misspelt limit would otherwise be silently ignored.
         match fields.0.keys().next() {
-            Some(name) => Err(invalid(format!("{name:.60?} is not a field; the fields are {FIELDS}"))),
+            Some(name) => {
+                Err(invalid(format!("{name:.60?} is not a field; the fields are {FIELDS}")))
+            }
             None => Ok(request),
         }
     }
@@ -112,17 +118,20 @@ impl<'a> Fields<'a> {
             request = request.stdin(stdin);
         }
         let expected = "an object from names to text or {\"base64\": ...}";
-        for (name, contents) in self.take::<BTreeMap<String, _>>("files", expected)?.unwrap_or_default() {
+        for (name, contents) in
+            self.take::<BTreeMap<String, _>>("files", expected)?.unwrap_or_default()
+        {
             let bytes = match contents {
                 Contents::Text(text) => text.into_bytes(),
-                Contents::Binary { base64 } => BASE64_STANDARD
-                    .decode(base64)
-                    .map_err(|error| invalid(format!("the file {name:.60?} is not base64: {error}")))?,
+                Contents::Binary { base64 } => BASE64_STANDARD.decode(base64).map_err(|error| {
+                    invalid(format!("the file {name:.60?} is not base64: {error}"))
+                })?,
             };
             request = request.files([InputFile::new(&name, bytes)?]);
         }
         if let Some(seconds) = self.take::<f64>("timeout_s", "a number of seconds")? {
-            let refused = |_| invalid(format!("`timeout_s` must be a time above 0, not {seconds:?}"));
+            let refused =
+                |_| invalid(format!("`timeout_s` must be a time above 0, not {seconds:?}"));
             request = request.timeout(Duration::try_from_secs_f64(seconds).map_err(refused)?);
         }
         if let Some(memory) = self.count("mem_mb")? {

@@ -81,7 +81,8 @@ impl Batch {
         let sandbox = context
             .sandbox(&self.sandbox, |builder| {
                 let builder = builder.reuse(self.reuse).runs_per_container(self.reuse_limit);
-                let builder = builder.max_sessions(self.max_sessions).session_idle(self.session_idle);
+                let builder =
+                    builder.max_sessions(self.max_sessions).session_idle(self.session_idle);
                 self.jobs.into_iter().fold(builder, |builder, jobs| builder.concurrency(jobs))
             })
             .await?;
@@ -159,8 +160,16 @@ struct Tally {
 impl Tally {
     fn new(input_bytes: u64) -> Self {
         // Results on the same terminal are their own progress.
-        let bar = if io::stdout().is_terminal() { ProgressBar::hidden() } else { ProgressBar::new(input_bytes) };
-        let template = if input_bytes > 0 { "{bar:30} {percent}% {msg}, {eta} left" } else { "{spinner} {msg}" };
+        let bar = if io::stdout().is_terminal() {
+            ProgressBar::hidden()
+        } else {
+            ProgressBar::new(input_bytes)
+        };
+        let template = if input_bytes > 0 {
+            "{bar:30} {percent}% {msg}, {eta} left"
+        } else {
+            "{spinner} {msg}"
+        };
         bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| bar.style()));
         Self { bar, counts: BTreeMap::new(), began: Instant::now() }
     }
@@ -182,7 +191,8 @@ impl Tally {
 impl Drop for Tally {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
-        let (total, seconds) = (self.counts.values().sum::<u64>(), self.began.elapsed().as_secs_f64());
+        let (total, seconds) =
+            (self.counts.values().sum::<u64>(), self.began.elapsed().as_secs_f64());
         let summary = format!("{total} run in {seconds:.1} s: {}", self.by_status());
         terminal::say(summary.trim_end_matches([':', ' ']));
     }

@@ -62,7 +62,8 @@ impl Schedule {
             let Some(name) = &line.session else { return true };
             let is_open = self.open_sessions.contains(name);
             // At the cap, a new session waits for an earlier line to close one, if any will.
-            let lacks_room = !is_open && will_close && self.open_sessions.len() >= self.max_sessions;
+            let lacks_room =
+                !is_open && will_close && self.open_sessions.len() >= self.max_sessions;
             will_close |= line.close && is_open;
             passed_over.insert(name) && !lacks_room && !self.busy_sessions.contains(name)
         })?;

@@ -12,14 +12,19 @@ use tokio::sync::{mpsc, watch};
 use super::line::Line;
 use crate::{context::Context, text};
 
-pub(super) fn read(source: impl Read + Send + 'static, path: PathBuf) -> mpsc::Receiver<Result<Line, Error>> {
+pub(super) fn read(
+    source: impl Read + Send + 'static,
+    path: PathBuf,
+) -> mpsc::Receiver<Result<Line, Error>> {
     let (lines, receiver) = mpsc::channel(1);
     thread::spawn(move || {
         let mut source = BufReader::new(text::decoded(source));
         let mut number = 0;
         while let Some(line) = next_line(&mut source, &mut number).transpose() {
             let failed = line.is_err();
-            if lines.blocking_send(line.map_err(|error| text::unreadable(&path, &error))).is_err() || failed {
+            if lines.blocking_send(line.map_err(|error| text::unreadable(&path, &error))).is_err()
+                || failed
+            {
                 return;
             }
         }
@@ -38,8 +43,13 @@ fn next_line(source: &mut impl BufRead, number: &mut u64) -> io::Result<Option<L
         if count as u64 > Limits::MAX_REQUEST_BYTES {
             let rest = if bytes.ends_with(b"\n") { 0 } else { source.skip_until(b'\n')? };
             let size = (count + rest).div_ceil(1 << 20);
-            let message = format!("it is {size} MB, over the fixed limit of 256 MB; split the input");
-            return Ok(Some(Line::refused(*number, 0, Error::new(ErrorKind::InputTooLarge, message))));
+            let message =
+                format!("it is {size} MB, over the fixed limit of 256 MB; split the input");
+            return Ok(Some(Line::refused(
+                *number,
+                0,
+                Error::new(ErrorKind::InputTooLarge, message),
+            )));
         }
         if !bytes.trim_ascii().is_empty() {
             return Ok(Some(Line::parse(*number, bytes)));

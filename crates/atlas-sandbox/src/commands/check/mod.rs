@@ -70,7 +70,9 @@ impl Check {
         });
 
         let mut verdicts = Vec::new();
-        for &(name, promise, proof) in ALWAYS.iter().chain(if self.reuse { WITH_REUSE } else { &[] }) {
+        for &(name, promise, proof) in
+            ALWAYS.iter().chain(if self.reuse { WITH_REUSE } else { &[] })
+        {
             let (ok, observed) = match proof {
                 Proof::Residue => residue(&sandbox, name, &canary).await?,
                 _ => confinement(&sandbox, name, proof, &given).await?,
@@ -97,7 +99,10 @@ impl Check {
 fn planted_variable() -> io::Result<String> {
     env::var(CANARY_VARIABLE).or_else(|_| {
         let canary = format!("atlas-canary-{:016x}", fastrand::u64(..));
-        Err(Command::new(env::current_exe()?).args(env::args_os().skip(1)).env(CANARY_VARIABLE, canary).exec())
+        Err(Command::new(env::current_exe()?)
+            .args(env::args_os().skip(1))
+            .env(CANARY_VARIABLE, canary)
+            .exec())
     })
 }
 
@@ -117,7 +122,12 @@ fn finding(run: &RunResult) -> (bool, String) {
     run.result().unwrap_or_else(|error| (false, format!("the probe failed: {error}")))
 }
 
-async fn confinement(sandbox: &Sandbox, name: &str, proof: Proof, given: &Value) -> Result<(bool, String), Error> {
+async fn confinement(
+    sandbox: &Sandbox,
+    name: &str,
+    proof: Proof,
+    given: &Value,
+) -> Result<(bool, String), Error> {
     let mut request = call(CONFINEMENT_PROBES, name, given);
     if let Proof::Stopped(Status::Timeout) = proof {
         request = request.timeout(Duration::from_secs(1));

@@ -1,0 +1,85 @@
+"""What the container has used, by the kernel's count. The code can read it, and not change it."""
+
+from __future__ import annotations
+
+import os
+
+from _atlas import kernel
+
+# A container this near its limit, with this little of any file left in memory, is starving.
+MARGIN = 2 << 20
+STARVING_FAULTS = 20
+
+
+class Counter:
+    """A number in a cgroup file. Each source is a path, and the label before the number if any."""
+
+    def __init__(self, *sources: tuple[str, bytes]) -> None:
+        self.fd = -1
+        self.label = b""
+        for path, label in sources:
+            if os.access(kernel.CGROUP + path, os.R_OK):
+                self.fd, self.label = os.open(kernel.CGROUP + path, os.O_RDONLY), label
+                break
+
+    def read(self) -> int:
+        if self.fd < 0:
+            return 0
+        text = os.pread(self.fd, 1024, 0)
+        return int((kernel.field(text, self.label) if self.label else text) or 0)
+
+
+class Meters:
+    def __init__(self, memory_limit: int) -> None:
+        self.oom_kills = Counter(
+            ("memory.events", b"oom_kill "), ("memory/memory.oom_control", b"oom_kill ")
+        )
+        self.forks_refused = Counter(("pids.events", b"max"), ("pids/pids.events", b"max"))
+        self.cpu = Counter(("cpu.stat", b"usage_usec"), ("cpuacct/cpuacct.usage", b""))
+        self.memory = Counter(("memory.current", b""), ("memory/memory.usage_in_bytes", b""))
+        self.load = os.open("/proc/loadavg", os.O_RDONLY)
+        self.memory_limit = memory_limit
+        self.faults: int | None = None
+        self.own_kills = 0
+
+    def counts(self) -> tuple[int, int]:
+        """Processes killed for want of memory, and forks refused."""
+        return self.oom_kills.read() + self.own_kills, self.forks_refused.read()
+
+    def last_pid(self) -> int:
+        """The number that was last given to a process or a thread."""
+        return int(os.pread(self.load, 128, 0).split()[-1])
+
+    def cpu_us(self) -> int:
+        if self.cpu.fd < 0:
+            times = os.times()
+            return int((times.children_user + times.children_system) * 1e6)
+        return self.cpu.read() if self.cpu.label else self.cpu.read() // 1000
+
+    def end_starvation(self) -> None:
+        """Kills the largest process if the container is out of memory in all but name.
+
+        Memory that fills slowly evicts the interpreter's own pages, which fault back in and are
+        evicted again. The kernel counts that as progress, for so long that the run would time out.
+        """
+        before, self.faults = self.faults, None
+        if self.memory.read() < self.memory_limit - MARGIN:
+            return
+        table = kernel.read(kernel.CGROUP + "memory.stat", kernel.CGROUP + "memory/memory.stat")
+        names = (b"active_file", b"inactive_file", b"pgmajfault")
+        active, inactive, faults = (int(kernel.field(table, name) or 0) for name in names)
+        if active + inactive > MARGIN:
+            return
+        self.faults = faults
+        if before is not None and faults - before > STARVING_FAULTS:
+            others = [name for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+            try:
+                os.kill(int(max(others, key=resident_pages)), kernel.SIGKILL)
+            except (ValueError, ProcessLookupError):
+                return
+            self.own_kills += 1
+            self.faults = None
+
+
+def resident_pages(pid: str) -> int:
+    return int((kernel.read(f"/proc/{pid}/statm") or b"0 0").split()[1])
