@@ -1,0 +1,70 @@
+//! What the suite, the benchmark and the soak share.
+
+pub mod cli;
+pub mod engine;
+pub mod proxy;
+
+use std::{
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+/// Ends a test early, and says so, if there is no engine. With `ATLAS_REQUIRE_DOCKER=1` it fails.
+#[macro_export]
+macro_rules! needs_engine {
+    () => {
+        if !$crate::is_present("a Docker engine", $crate::engine::is_running()) {
+            return;
+        }
+    };
+}
+
+/// Gives a variable that `cargo xtask test` sets, or else ends the test as `needs_engine` does.
+#[macro_export]
+macro_rules! needs_variable {
+    ($name:literal) => {{
+        let value = std::env::var($name);
+        if !$crate::is_present(concat!($name, ", which `cargo xtask test` sets"), value.is_ok()) {
+            return;
+        }
+        value.unwrap()
+    }};
+}
+
+pub fn is_present(what: &str, present: bool) -> bool {
+    if !present {
+        assert!(
+            std::env::var("ATLAS_REQUIRE_DOCKER").as_deref() != Ok("1"),
+            "this test needs {what}"
+        );
+        // Written directly, since the harness hides what a passing test prints.
+        let name = std::thread::current().name().unwrap_or("a test").to_owned();
+        let notice = format!("skipped {name}: it needs {what}\n");
+        std::io::Write::write_all(&mut std::io::stderr(), notice.as_bytes()).unwrap();
+    }
+    present
+}
+
+/// A path from the root of the repository.
+pub fn path(relative: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(relative)
+}
+
+pub fn unique(prefix: &str) -> String {
+    format!("{prefix}-{:016x}", fastrand::u64(..))
+}
+
+pub async fn eventually(what: &str, seconds: u64, mut holds: impl AsyncFnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(seconds);
+    while !holds().await {
+        assert!(Instant::now() < deadline, "not within {seconds} s: {what}");
+        tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+}
+
+/// A figure in KiB from `/proc/PID/status`, such as `VmHWM`.
+pub fn memory_kib(pid: u32, name: &str) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find(|line| line.starts_with(name)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse().unwrap()
+}

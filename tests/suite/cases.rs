@@ -1,0 +1,51 @@
+//! Code as models write it, with the right outcome of each. The cases are data, in `tests/cases`.
+
+use atlas_tests::{cli, needs_engine, needs_variable, path};
+use tokio::process::Command;
+
+async fn judge(cases: &str, flags: &[&str]) {
+    let mut command = Command::new("python3");
+    command
+        .current_dir(path("tests/cases"))
+        .args(["judge.py", cases])
+        .arg(cli::program("atlas-sandbox"));
+    let output = command.args(flags).env_remove("ATLAS_SANDBOX_IMAGE").output().await.unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+#[tokio::test]
+async fn python() {
+    needs_engine!();
+    judge("python.jsonl", &[]).await;
+}
+
+#[tokio::test]
+async fn python_in_reused_containers() {
+    needs_engine!();
+    judge("python.jsonl", &["--reuse"]).await;
+}
+
+#[tokio::test]
+async fn sessions() {
+    needs_engine!();
+    judge("sessions.jsonl", &[]).await;
+}
+
+#[tokio::test]
+async fn data() {
+    needs_engine!();
+    judge("data.jsonl", &["--image", "data"]).await;
+}
+
+#[tokio::test]
+async fn data_in_reused_containers() {
+    needs_engine!();
+    judge("data.jsonl", &["--image", "data", "--reuse"]).await;
+}
+
+#[tokio::test]
+async fn python_and_sessions_in_the_plain_image() {
+    let image = needs_variable!("ATLAS_TEST_PLAIN_IMAGE");
+    judge("python.jsonl", &["--image", &image]).await;
+    judge("sessions.jsonl", &["--image", &image]).await;
+}
