@@ -2,7 +2,9 @@
 
 pub mod cli;
 pub mod engine;
+pub mod model;
 pub mod proxy;
+pub mod web;
 
 use std::{
     path::{Path, PathBuf},

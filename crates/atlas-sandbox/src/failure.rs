@@ -39,14 +39,29 @@ impl Failure {
     }
 }
 
+fn code_of(kind: ErrorKind) -> u8 {
+    match kind {
+        ErrorKind::InvalidInput
+        | ErrorKind::InputTooLarge
+        | ErrorKind::ImageMissing
+        | ErrorKind::ImageUnusable
+        | ErrorKind::Io => BAD_INPUT,
+        _ => UNAVAILABLE,
+    }
+}
+
 impl From<sandbox_core::Error> for Failure {
     fn from(error: sandbox_core::Error) -> Self {
+        Self::new(code_of(error.kind()), error)
+    }
+}
+
+impl From<agent_tools::Error> for Failure {
+    fn from(error: agent_tools::Error) -> Self {
         let code = match error.kind() {
-            ErrorKind::InvalidInput
-            | ErrorKind::InputTooLarge
-            | ErrorKind::ImageMissing
-            | ErrorKind::ImageUnusable
-            | ErrorKind::Io => BAD_INPUT,
+            agent_tools::ErrorKind::InvalidInput => BAD_INPUT,
+            agent_tools::ErrorKind::Sandbox(kind) => code_of(kind),
+            agent_tools::ErrorKind::Page | agent_tools::ErrorKind::BrowserLost => 1,
             _ => UNAVAILABLE,
         };
         Self::new(code, error)

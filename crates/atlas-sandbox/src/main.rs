@@ -1,5 +1,6 @@
 //! The command line: parse, call a crate, print.
 
+mod agent;
 mod args;
 mod commands;
 mod context;

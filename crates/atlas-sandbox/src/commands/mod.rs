@@ -1,8 +1,11 @@
 //! One module for each command.
 
+mod ask;
 mod batch;
+mod browse;
 mod check;
 mod image;
+mod mcp;
 mod run;
 
 use std::process::ExitCode;
@@ -16,6 +19,9 @@ pub(crate) enum Command {
     Run(run::Run),
     Batch(batch::Batch),
     Check(check::Check),
+    Ask(ask::Ask),
+    Browse(browse::Browse),
+    Mcp(mcp::Mcp),
     Image(image::BuildImage),
     Clean(image::Clean),
     /// Print a shell's completion script
@@ -31,6 +37,9 @@ impl Command {
             Self::Run(command) => command.run(context).await,
             Self::Batch(command) => command.run(context).await,
             Self::Check(command) => command.run(context).await,
+            Self::Ask(command) => command.run(context).await,
+            Self::Browse(command) => command.run().await,
+            Self::Mcp(command) => command.run(context).await,
             Self::Image(command) => command.run(context).await,
             Self::Clean(command) => command.run(context).await,
             Self::Completions { shell } => {

@@ -1,0 +1,286 @@
+//! The loop: ask the model, answer its calls, and go on until it stops or must be stopped.
+
+use std::{fmt, ops::ControlFlow, pin::pin, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
+
+use crate::{
+    Approver, Context, DenyAll, Ending, Error, Event, Model, Outcome, Tool, ToolError, ToolOutput,
+    Usage,
+    context::Listener,
+    model::response::{Response, text_of},
+    tool::AnyTool,
+};
+
+/// Either items for the model's next input, or the end of the run.
+pub type Flow = ControlFlow<Ending, Vec<Value>>;
+
+/// A tool that the service defines, with a type of call of its own.
+#[async_trait]
+pub trait Builtin: Send + Sync {
+    /// Its entry in `tools`.
+    fn definition(&self) -> Value;
+
+    /// The `type` of its calls.
+    fn call_type(&self) -> &str;
+
+    /// Called once, before the first request.
+    async fn begin(&self, context: &Context) -> Result<(), Error>;
+
+    /// Answers one call.
+    async fn answer(&self, call: &Value, context: &Context) -> Result<Flow, Error>;
+}
+
+/// A model, its tools, and the bounds on a run.
+#[must_use]
+pub struct Agent {
+    model: Box<dyn Model>,
+    instructions: Option<String>,
+    pub(crate) briefing: Option<String>,
+    tools: Vec<Box<dyn AnyTool>>,
+    builtin: Option<Box<dyn Builtin>>,
+    approver: Arc<dyn Approver>,
+    listeners: Vec<Listener>,
+    max_steps: u32,
+    max_tokens: u64,
+    tool_timeout: Duration,
+    store: bool,
+}
+
+impl Agent {
+    /// An agent with no tools and no instructions.
+    pub fn new(model: impl Model) -> Self {
+        Self {
+            model: Box::new(model),
+            instructions: None,
+            briefing: None,
+            tools: Vec::new(),
+            builtin: None,
+            approver: Arc::new(DenyAll),
+            listeners: Vec::new(),
+            max_steps: 20,
+            max_tokens: 1_000_000,
+            tool_timeout: Duration::from_secs(600),
+            store: false,
+        }
+    }
+
+    /// Sets the instructions, which are sent with every request.
+    pub fn instructions(self, instructions: impl Into<String>) -> Self {
+        Self { instructions: Some(instructions.into()), ..self }
+    }
+
+    /// Adds a tool.
+    pub fn tool(mut self, tool: impl Tool) -> Self {
+        self.tools.push(Box::new(tool));
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn builtin(self, builtin: impl Builtin + 'static) -> Self {
+        Self { builtin: Some(Box::new(builtin)), ..self }
+    }
+
+    /// Sets who approves actions. The default is [`DenyAll`].
+    pub fn approver(self, approver: impl Approver) -> Self {
+        Self { approver: Arc::new(approver), ..self }
+    }
+
+    /// Adds a listener, which is called with each event as it happens.
+    pub fn on_event(mut self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        self.listeners.push(Arc::new(listener));
+        self
+    }
+
+    /// Sets how many responses the model may give. Calls in the last are not run, since the model
+    /// would never learn what they did. The default is 20.
+    pub fn max_steps(self, max_steps: u32) -> Self {
+        Self { max_steps, ..self }
+    }
+
+    /// Sets the budget of input and output tokens, checked after each response. The default is a
+    /// million.
+    pub fn max_tokens(self, max_tokens: u64) -> Self {
+        Self { max_tokens, ..self }
+    }
+
+    /// Sets how long a tool's call may take. A call that is waiting for a person is not cut off.
+    /// The default is 10 minutes.
+    pub fn tool_timeout(self, tool_timeout: Duration) -> Self {
+        Self { tool_timeout, ..self }
+    }
+
+    /// With `true`, the service stores the conversation, and requests are chained by
+    /// `previous_response_id`. With `false`, each request replays it, which local servers need.
+    pub fn store(self, store: bool) -> Self {
+        Self { store, ..self }
+    }
+
+    /// Works on a task. Dropping the future cancels the run.
+    pub async fn run(&self, task: &str) -> Result<Outcome, Error> {
+        let context = Context::new(self.approver.clone(), self.listeners.clone());
+        context.emit(Event::Started { model: self.model.name().into(), task: task.into() });
+        let mut last =
+            LastWord(&context, Event::Failed { error: "the run was interrupted".into() });
+        let outcome = self.converse(task, &context).await;
+        last.1 = match &outcome {
+            Ok(outcome) => Event::Finished { outcome: outcome.clone() },
+            Err(error) => Event::Failed { error: error.to_string() },
+        };
+        outcome
+    }
+
+    async fn converse(&self, task: &str, context: &Context) -> Result<Outcome, Error> {
+        let mut request = self.first_request()?;
+        let content =
+            [task].into_iter().chain(self.briefing.as_deref()).collect::<Vec<_>>().join("\n\n");
+        let mut input = vec![json!({"role": "user", "content": content})];
+        if let Some(builtin) = &self.builtin {
+            builtin.begin(context).await?;
+        }
+        let (mut usage, mut steps) = (Usage::default(), 0);
+        let ending = loop {
+            request["input"] = input.clone().into();
+            let response = Response::read(self.model.respond(&request, context).await?)?;
+            steps += 1;
+            response.add_usage(&request, self.model.price(), &mut usage);
+            let calls: Vec<_> = response.output.iter().filter(|item| self.is_call(item)).collect();
+            let commentary = response.commentary(!calls.is_empty());
+            context.emit(Event::Step { number: steps, commentary, usage });
+            if let Some(ending) = response.ending(!calls.is_empty()) {
+                break ending;
+            } else if steps == self.max_steps {
+                break Ending::StepCap;
+            } else if usage.input_tokens.saturating_add(usage.output_tokens) >= self.max_tokens {
+                break Ending::Budget;
+            }
+            let answers = match self.answer_all(&calls, context).await? {
+                ControlFlow::Continue(answers) => answers,
+                ControlFlow::Break(ending) => break ending,
+            };
+            if self.store {
+                request["previous_response_id"] = response.id()?.into();
+                input = answers;
+            } else {
+                input.extend(response.output.into_iter().chain(answers));
+            }
+        };
+        Ok(Outcome { ending, steps, usage })
+    }
+
+    fn first_request(&self) -> Result<Value, Error> {
+        if self.max_steps == 0 || self.max_tokens == 0 {
+            return Err(Error::invalid("--max-steps and --max-tokens must be at least 1"));
+        }
+        let mut tools = Vec::from_iter(self.builtin.as_ref().map(|builtin| builtin.definition()));
+        for tool in &self.tools {
+            let name = tool.tool_name();
+            if tools.iter().any(|earlier| earlier["name"] == name) {
+                return Err(Error::invalid(format!("two tools are named `{name}`; rename one")));
+            }
+            tools.push(tool.definition()?);
+        }
+        let mut request = json!({"model": self.model.name(), "tools": tools, "store": self.store});
+        if let Some(instructions) = &self.instructions {
+            request["instructions"] = instructions.as_str().into();
+        }
+        if !self.store {
+            request["include"] = json!(["reasoning.encrypted_content"]);
+        }
+        Ok(request)
+    }
+
+    fn builtin_for(&self, item: &Value) -> Option<&dyn Builtin> {
+        self.builtin.as_deref().filter(|builtin| item["type"] == builtin.call_type())
+    }
+
+    fn is_call(&self, item: &Value) -> bool {
+        item["type"] == "function_call" || self.builtin_for(item).is_some()
+    }
+
+    async fn answer_all(&self, calls: &[&Value], context: &Context) -> Result<Flow, Error> {
+        let mut answers = Vec::new();
+        for call in calls {
+            match self.builtin_for(call) {
+                None => answers.push(self.answer_function(call, context).await?),
+                Some(builtin) => match builtin.answer(call, context).await? {
+                    ControlFlow::Continue(items) => answers.extend(items),
+                    ended @ ControlFlow::Break(_) => return Ok(ended),
+                },
+            }
+        }
+        Ok(ControlFlow::Continue(answers))
+    }
+
+    async fn answer_function(&self, call: &Value, context: &Context) -> Result<Value, Error> {
+        let name = text_of(call, "name");
+        // Some local servers send the arguments as an object, and not as its text.
+        let arguments =
+            call["arguments"].as_str().map_or_else(|| call["arguments"].to_string(), String::from);
+        context.emit(Event::ToolCall { name: name.into(), arguments: arguments.clone() });
+        let ToolOutput { mut text, images, failed } = match self
+            .call_tool(name, &arguments, context)
+            .await
+        {
+            Ok(output) => output,
+            Err(ToolError(why)) => ToolOutput { failed: true, ..format!("Error: {}", why?).into() },
+        };
+        let output = if images.is_empty() {
+            json!(text)
+        } else if self.model.takes_images() {
+            let images = images.iter().map(|png| {
+                let url = format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png));
+                json!({"type": "input_image", "image_url": url, "detail": "auto"})
+            });
+            [json!({"type": "input_text", "text": text})].into_iter().chain(images).collect()
+        } else {
+            text += "\n[The images were made, but cannot be shown to you.]";
+            json!(text)
+        };
+        context.told_model(name, text, failed);
+        Ok(json!({"type": "function_call_output", "call_id": call["call_id"], "output": output}))
+    }
+
+    async fn call_tool(
+        &self,
+        name: &str,
+        arguments: &str,
+        context: &Context,
+    ) -> Result<ToolOutput, ToolError> {
+        let Some(tool) = self.tools.iter().find(|tool| tool.tool_name() == name) else {
+            let names: Vec<_> = self.tools.iter().map(|tool| tool.tool_name()).collect();
+            return Err(format!(
+                "there is no tool `{name:.80}`. The tools are: {}.",
+                names.join(", ")
+            )
+            .into());
+        };
+        let mut call = pin!(tool.call_json(arguments, context));
+        loop {
+            match tokio::time::timeout(self.tool_timeout, &mut call).await {
+                Ok(outcome) => return outcome,
+                Err(_) if context.is_asking() => {}
+                Err(_) => {
+                    return Err(format!("the tool was stopped after {:?}", self.tool_timeout).into());
+                }
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Agent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Agent").field("model", &self.model.name()).finish_non_exhaustive()
+    }
+}
+
+/// Ends the stream of events, even if the run's future is dropped.
+struct LastWord<'a>(&'a Context, Event);
+
+impl Drop for LastWord<'_> {
+    fn drop(&mut self) {
+        self.0.emit(self.1.clone());
+    }
+}

@@ -1,0 +1,60 @@
+//! A tool-calling loop on the Responses API, and tools that need not trust the model: Python in a
+//! sandbox, and a text browser behind an allowlist. Nothing here knows Docker.
+//!
+//! ```no_run
+//! use agent_tools::{Agent, Error, OpenAi, RunPython};
+//! use sandbox_core::{InputFile, Sandbox};
+//!
+//! async fn ask(sandbox: Sandbox) -> Result<Option<String>, Error> {
+//!     let python = RunPython::builder(sandbox).files(InputFile::from_path("app.log")?).build().await?;
+//!     let agent = Agent::analyst(OpenAi::builder().build()?, python);
+//!     let outcome = agent.run("Which hour had the most errors?").await?;
+//!     Ok(outcome.answer().map(String::from))
+//! }
+//! ```
+//!
+//! Implement [`Tool`] to add a tool of your own.
+
+#[cfg(feature = "mcp")]
+pub mod mcp;
+
+mod agent;
+mod allowlist;
+mod analyst;
+mod approval;
+mod browser;
+mod context;
+mod error;
+mod event;
+mod http;
+mod model;
+mod outcome;
+mod python;
+mod schema;
+mod tool;
+mod view;
+
+pub use agent::Agent;
+pub use allowlist::{Allowlist, Refusal, Resolver};
+pub use approval::{Approval, ApproveActions, Approver, DenyAll, Question};
+pub use async_trait::async_trait;
+pub use browser::TextBrowser;
+pub use context::Context;
+pub use error::{Error, ErrorKind};
+pub use event::{Event, Transcript};
+pub use model::{Model, OpenAi, OpenAiBuilder, Price};
+pub use outcome::{Ending, Outcome, Usage};
+pub use python::{RunPython, RunPythonBuilder};
+pub use schemars;
+pub use tool::{Tool, ToolError, ToolOutput};
+
+/// What `computer-use` plugs into. It is not for other crates, and may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::agent::{Builtin, Flow};
+}
+
+/// Locks a mutex whose data stays valid even if a holder panicked.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,119 @@
+//! A server for the Model Context Protocol, with `run_python` and `reset_python`.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rmcp::{
+    ErrorData, RoleServer, ServerHandler, ServiceExt,
+    model::{
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+        ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    },
+    service::RequestContext,
+};
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use crate::{Context, Error, RunPython, RunPythonBuilder, ToolError, ToolOutput, tool::AnyTool};
+
+const RESET: &str = "reset_python";
+
+/// Serves one client on standard input and output, until it hangs up.
+///
+/// The tool is built when it is first asked for, so that building an image does not hold up the
+/// handshake.
+pub async fn serve_stdio(python: RunPythonBuilder) -> Result<(), Error> {
+    let failed = |error: &dyn std::fmt::Display| {
+        Error::invalid(format!("MCP: {error}; this command is for an MCP client to start"))
+    };
+    let server = Server { settings: python, python: OnceCell::new() };
+    let running = server.serve(rmcp::transport::stdio()).await.map_err(|error| failed(&error))?;
+    running.waiting().await.map(drop).map_err(|error| failed(&error))
+}
+
+struct Server {
+    settings: RunPythonBuilder,
+    python: OnceCell<RunPython>,
+}
+
+fn internal(error: Error) -> ErrorData {
+    ErrorData::internal_error(error.to_string(), None)
+}
+
+fn listed(name: &str, description: &str, schema: &Value) -> Tool {
+    Tool::new(
+        name.to_owned(),
+        description.to_owned(),
+        schema.as_object().cloned().unwrap_or_default(),
+    )
+}
+
+impl Server {
+    async fn python(&self) -> Result<&RunPython, Error> {
+        self.python.get_or_try_init(|| self.settings.clone().build()).await
+    }
+
+    async fn call(&self, name: &str, arguments: &str) -> Result<ToolOutput, ToolError> {
+        let python = self.python().await?;
+        if name == RESET {
+            python.reset().await;
+            return Ok("The session is clean.".into());
+        }
+        python.call_json(arguments, &Context::default()).await
+    }
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("atlas-sandbox", env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let python = self.python().await.map_err(internal)?;
+        let schema = &python.definition().map_err(internal)?["parameters"];
+        let reset =
+            "Forgets every variable, import and file of the Python session, and starts clean.";
+        Ok(ListToolsResult::with_all_items(vec![
+            listed(python.tool_name(), crate::Tool::description(python), schema),
+            listed(RESET, reset, &json!({"type": "object", "properties": {}})),
+        ]))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        if !["run_python", RESET].contains(&&*request.name) {
+            return Err(ErrorData::invalid_params(
+                format!("there is no tool {:?}", request.name),
+                None,
+            ));
+        }
+        let arguments = Value::Object(request.arguments.unwrap_or_default()).to_string();
+        // Dropping the call interrupts the step.
+        let output =
+            match context.ct.run_until_cancelled(self.call(&request.name, &arguments)).await {
+                Some(Ok(output)) => output,
+                Some(Err(ToolError(why))) => ToolOutput {
+                    failed: true,
+                    ..why.unwrap_or_else(|error| error.to_string()).into()
+                },
+                None => ToolOutput { failed: true, .."The call was cancelled.".into() },
+            };
+        let images = output
+            .images
+            .iter()
+            .map(|png| ContentBlock::image(BASE64_STANDARD.encode(png), "image/png"));
+        let content = [ContentBlock::text(output.text)].into_iter().chain(images).collect();
+        Ok(if output.failed {
+            CallToolResult::error(content)
+        } else {
+            CallToolResult::success(content)
+        }
+        .into())
+    }
+}

@@ -1,0 +1,103 @@
+//! A lenient view of a response. Servers leave fields out, and the service adds item types.
+
+use serde_json::Value;
+
+use super::Price;
+use crate::{Ending, Error, ErrorKind, Usage};
+
+/// What a screenshot or a figure costs, roughly, whatever the length of its text.
+const IMAGE_TOKENS: u64 = 1500;
+
+pub(crate) fn text_of<'a>(item: &'a Value, field: &str) -> &'a str {
+    item[field].as_str().unwrap_or_default()
+}
+
+pub(crate) struct Response {
+    body: Value,
+    pub(crate) output: Vec<Value>,
+}
+
+fn unusable(why: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::ModelUnavailable, format!("the model's service {why}"))
+}
+
+impl Response {
+    pub(crate) fn read(mut body: Value) -> Result<Self, Error> {
+        if body["status"] == "failed" || body["error"].is_object() {
+            return Err(unusable(format_args!(
+                "failed: {:.500}; try again",
+                text_of(&body["error"], "message")
+            )));
+        }
+        match body.get_mut("output").map(Value::take) {
+            Some(Value::Array(output)) => Ok(Self { body, output }),
+            _ => Err(unusable(
+                "sent no `output`; check that OPENAI_BASE_URL serves the Responses API",
+            )),
+        }
+    }
+
+    pub(crate) fn id(&self) -> Result<&str, Error> {
+        self.body["id"]
+            .as_str()
+            .ok_or_else(|| unusable("sent no `id` to go on from; use --no-store"))
+    }
+
+    /// A count that is missing is estimated, or a budget would never run out.
+    pub(crate) fn add_usage(&self, request: &Value, price: Option<Price>, usage: &mut Usage) {
+        let [input, output] =
+            ["input_tokens", "output_tokens"].map(|name| self.body["usage"][name].as_u64());
+        usage.estimated |= input.is_none() || output.is_none();
+        let input = input.unwrap_or_else(|| estimate(request));
+        let output = output.unwrap_or_else(|| self.output.iter().map(estimate).sum());
+        usage.input_tokens = usage.input_tokens.saturating_add(input);
+        usage.output_tokens = usage.output_tokens.saturating_add(output);
+        usage.cost_usd = price.map(|price| {
+            (usage.input_tokens as f64 * price.input + usage.output_tokens as f64 * price.output)
+                / 1e6
+        });
+    }
+
+    /// Text beside a call is never the answer, whatever its phase.
+    pub(crate) fn commentary(&self, has_calls: bool) -> String {
+        self.parts("output_text", "text", |is_commentary| is_commentary || has_calls)
+            .unwrap_or_default()
+    }
+
+    /// Gives `None` if the conversation should go on.
+    pub(crate) fn ending(&self, has_calls: bool) -> Option<Ending> {
+        if self.body["status"] != "completed" {
+            let reason = self.body["incomplete_details"]["reason"].as_str();
+            let status = || format!("its status is {}", self.body["status"]);
+            return Some(Ending::Incomplete(reason.map_or_else(status, String::from)));
+        }
+        if let Some(words) = self.parts("refusal", "refusal", |_| true) {
+            return Some(Ending::Refused(words));
+        }
+        match self.parts("output_text", "text", |is_commentary| !is_commentary) {
+            _ if has_calls => None,
+            Some(answer) if !answer.trim().is_empty() => Some(Ending::Answered(answer)),
+            _ if !self.commentary(false).is_empty() => None,
+            _ => Some(Ending::Incomplete("it has neither an answer nor a call".into())),
+        }
+    }
+
+    fn parts(&self, kind: &str, field: &str, is_wanted: impl Fn(bool) -> bool) -> Option<String> {
+        let messages = self.output.iter().filter(|item| item["type"] == "message");
+        let wanted = messages.filter(|message| is_wanted(message["phase"] == "commentary"));
+        let parts = wanted.flat_map(|message| message["content"].as_array()).flatten();
+        let texts: Vec<_> =
+            parts.filter(|part| part["type"] == kind).map(|part| text_of(part, field)).collect();
+        (!texts.is_empty()).then(|| texts.join("\n"))
+    }
+}
+
+fn estimate(value: &Value) -> u64 {
+    match value {
+        Value::String(text) if text.starts_with("data:image/") => IMAGE_TOKENS,
+        Value::String(text) => text.len().div_ceil(4) as u64,
+        Value::Array(items) => items.iter().map(estimate).sum(),
+        Value::Object(fields) => fields.values().map(estimate).sum(),
+        _ => 0,
+    }
+}

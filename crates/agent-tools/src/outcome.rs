@@ -1,0 +1,113 @@
+//! How a run ended, and what it cost.
+
+use std::fmt;
+
+use serde::Serialize;
+
+/// How a run ended. Only [`Answered`](Self::Answered) holds an answer.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(tag = "outcome", content = "text", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Ending {
+    /// The model gave this answer.
+    Answered(String),
+    /// The model was still calling tools at the last step.
+    StepCap,
+    /// The token budget ran out.
+    Budget,
+    /// The model refused the task, in these words.
+    Refused(String),
+    /// The response was cut short or empty, for this reason.
+    Incomplete(String),
+    /// This action or safety check was not approved.
+    Declined(String),
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Answered(answer) => f.write_str(answer),
+            Self::StepCap => f.write_str("no answer: the step cap was reached; raise --max-steps"),
+            Self::Budget => f.write_str("no answer: the token budget ran out; raise --max-tokens"),
+            Self::Refused(words) => write!(f, "no answer: the model refused: {words}"),
+            Self::Incomplete(why) => write!(f, "no answer: the response is incomplete: {why}"),
+            Self::Declined(what) => write!(f, "no answer: approval was declined for {what}"),
+        }
+    }
+}
+
+/// The tokens of a run so far, and their cost.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+pub struct Usage {
+    pub(crate) input_tokens: u64,
+    pub(crate) output_tokens: u64,
+    pub(crate) estimated: bool,
+    pub(crate) cost_usd: Option<f64>,
+}
+
+impl Usage {
+    /// The tokens that the model read.
+    pub fn input_tokens(&self) -> u64 {
+        self.input_tokens
+    }
+
+    /// The tokens that the model wrote, reasoning included.
+    pub fn output_tokens(&self) -> u64 {
+        self.output_tokens
+    }
+
+    /// Whether the service left out some counts, which were then estimated from the text's length.
+    pub fn is_estimated(&self) -> bool {
+        self.estimated
+    }
+
+    /// The cost in US dollars, if the price is known. Cached input is counted at the full price.
+    pub fn cost_usd(&self) -> Option<f64> {
+        self.cost_usd
+    }
+}
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let about = if self.estimated { "about " } else { "" };
+        write!(f, "{about}{} tokens in, {} out, ", self.input_tokens, self.output_tokens)?;
+        match self.cost_usd {
+            Some(cost) => write!(f, "${cost:.5}"),
+            None => f.write_str("cost unknown (--price gives it)"),
+        }
+    }
+}
+
+/// What a run came to.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Outcome {
+    #[serde(flatten)]
+    pub(crate) ending: Ending,
+    pub(crate) steps: u32,
+    pub(crate) usage: Usage,
+}
+
+impl Outcome {
+    /// The answer, if there is one.
+    pub fn answer(&self) -> Option<&str> {
+        match &self.ending {
+            Ending::Answered(answer) => Some(answer),
+            _ => None,
+        }
+    }
+
+    /// How the run ended.
+    pub fn ending(&self) -> &Ending {
+        &self.ending
+    }
+
+    /// How many responses the model gave.
+    pub fn steps(&self) -> u32 {
+        self.steps
+    }
+
+    /// The tokens and their cost.
+    pub fn usage(&self) -> Usage {
+        self.usage
+    }
+}

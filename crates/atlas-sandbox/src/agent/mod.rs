@@ -1,0 +1,127 @@
+//! What the agent commands share: their flags, and how a run is shown.
+
+mod person;
+mod show;
+
+use std::{path::PathBuf, process::ExitCode, sync::Once, time::Duration};
+
+use agent_tools::{Agent, Allowlist, OpenAi, Price, Transcript};
+use clap::Args;
+use url::Url;
+
+use self::person::{Mode, Person};
+use crate::{
+    args::seconds,
+    failure::{Failure, Outcome},
+    terminal,
+};
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Model")]
+pub(crate) struct AgentArgs {
+    /// The model [default: $ATLAS_MODEL or gpt-6-luna; for `computer`, $ATLAS_CU_MODEL or gpt-6.1-terra]
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+
+    /// Responses that the model may give
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
+    max_steps: u32,
+
+    /// Tokens that the run may use, in and out
+    #[arg(long, value_name = "N", default_value_t = 1_000_000, value_parser = clap::value_parser!(u64).range(1..))]
+    max_tokens: u64,
+
+    /// Time for one attempt at a request to the model
+    #[arg(long, value_name = "SECONDS", default_value = "300", value_parser = seconds)]
+    model_timeout: Duration,
+
+    /// Dollars for a million tokens in and out, such as 0.10,0.50
+    #[arg(long, value_name = "IN,OUT", value_parser = price)]
+    price: Option<Price>,
+
+    /// Add each event to this file as it happens, as a line of JSON
+    #[arg(long, value_name = "FILE")]
+    transcript: Option<PathBuf>,
+
+    /// Print the outcome as one line of JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl AgentArgs {
+    pub(crate) fn model(
+        &self,
+        defaults: impl FnOnce(agent_tools::OpenAiBuilder) -> agent_tools::OpenAiBuilder,
+    ) -> Result<OpenAi, Failure> {
+        let builder = defaults(OpenAi::builder()).timeout(self.model_timeout);
+        let builder = self.model.iter().fold(builder, |builder, name| builder.model(name));
+        Ok(self.price.into_iter().fold(builder, |builder, price| builder.price(price)).build()?)
+    }
+
+    pub(crate) async fn run(&self, agent: Agent, task: &str) -> Outcome {
+        let mut agent =
+            agent.max_steps(self.max_steps).max_tokens(self.max_tokens).on_event(show::event);
+        if let Some(path) = &self.transcript {
+            let complaint = format!("cannot write the transcript {}", path.display());
+            let transcript = Transcript::open(path).map_err(|error| {
+                Failure::input(format_args!("{complaint}: {error}; check the path"))
+            })?;
+            let warning = Once::new();
+            agent = agent.on_event(move |event| {
+                if let Err(error) = transcript.write(event) {
+                    warning
+                        .call_once(|| terminal::say(format_args!("warning: {complaint}: {error}")));
+                }
+            });
+        }
+        let outcome = agent.run(task).await?;
+        match outcome.answer() {
+            _ if self.json => terminal::print_json(&outcome)?,
+            Some(answer) => terminal::print(answer.trim_end())?,
+            None => terminal::say(outcome.ending()),
+        }
+        terminal::say(format_args!("steps: {}; {}", outcome.steps(), outcome.usage()));
+        Ok(if outcome.answer().is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct WebArgs {
+    /// The page to start from. Its host and port are allowed
+    #[arg(long, value_parser = url)]
+    pub(crate) url: Url,
+
+    /// Another host to allow, on ports 80 and 443 or the one given; '*.example.com' works too
+    #[arg(long, value_name = "HOST[:PORT]")]
+    allow: Vec<String>,
+
+    /// Who approves actions
+    #[arg(long, value_enum, default_value = "ask")]
+    approve: Mode,
+}
+
+impl WebArgs {
+    pub(crate) fn allowlist(&self) -> Result<Allowlist, Failure> {
+        let start = Allowlist::new().allow_url(&self.url)?;
+        Ok(self.allow.iter().try_fold(start, |list, pattern| list.allow(pattern))?)
+    }
+
+    pub(crate) fn approver(&self) -> Person {
+        Person(self.approve)
+    }
+}
+
+fn url(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or("give a whole http or https URL, such as https://example.com/")
+}
+
+fn price(text: &str) -> Result<Price, &'static str> {
+    let dollars =
+        |text: &str| text.trim().parse().ok().filter(|n: &f64| n.is_finite() && *n >= 0.0);
+    let price =
+        text.split_once(',').and_then(|(input, output)| dollars(input).zip(dollars(output)));
+    price
+        .map(|(input, output)| Price::per_million(input, output))
+        .ok_or("give two numbers, such as 0.10,0.50")
+}
