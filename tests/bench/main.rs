@@ -7,8 +7,12 @@ mod table;
 use std::{io::Write, path::PathBuf, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use atlas_tests::cli::{self, Live};
+use atlas_tests::{
+    cli::{self, Live},
+    web::Site,
+};
 use clap::{Parser, ValueEnum};
+use computer_use::{Action, Browser, Button};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use sandbox_core::{Backend, Image, Request, RunResult, Sandbox};
 use sandbox_docker::Docker;
@@ -32,6 +36,7 @@ enum Part {
     Peer,
     Files,
     Idle,
+    Browser,
 }
 
 /// Prints a Markdown table. Run it on an engine that is otherwise idle
@@ -99,6 +104,7 @@ async fn main() -> Result<()> {
             }
             (Part::Peer, _) => bench.peer().await?,
             (Part::Files, _) => bench.files().await?,
+            (Part::Browser, _) => bench.browser().await?,
             (Part::Idle, _) => bench.idle().await?,
         });
     }
@@ -250,6 +256,38 @@ impl Bench {
             ));
         }
         Ok(remarks)
+    }
+
+    async fn browser(&self) -> Result<Vec<String>> {
+        self.docker.prepare(&computer_use::recipe().into()).await?;
+        let site = Site::new().await;
+        let page = site
+            .page("/", "<button onclick='this.innerText++' style='padding: 50px'>0</button>")
+            .await;
+        let [mut first, mut step] = <[Samples; 2]>::default();
+        for _ in 0..self.rounds {
+            let browser = first
+                .time(async {
+                    let browser = Browser::launch(&self.docker, site.allowlist()).await?;
+                    browser.goto(&page).await?;
+                    browser.screenshot().await?;
+                    Ok(browser)
+                })
+                .await?;
+            for _ in 0..10 {
+                step.time(async {
+                    browser.act(&Action::click((40, 40), Button::Left)).await?;
+                    Ok(browser.screenshot().await?)
+                })
+                .await?;
+            }
+            ensure!(browser.evaluate::<String>("document.body.innerText").await? == "10");
+            browser.close().await;
+        }
+        let (first, step) = (first.cell(), step.cell());
+        Ok(vec![format!(
+            "Browser: first screenshot in {first} ms; a click and a settled screenshot in {step} ms."
+        )])
     }
 
     async fn idle(&self) -> Result<Vec<String>> {

@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::SeqCst},
@@ -12,7 +13,10 @@ use agent_tools::Allowlist;
 use tokio::net::{TcpListener, UdpSocket};
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
-use wiremock::{Mock, MockServer, ResponseTemplate, matchers::path};
+use wiremock::{
+    Mock, MockServer, ResponseTemplate,
+    matchers::{path, path_regex},
+};
 
 pub struct Site(pub MockServer);
 
@@ -24,13 +28,24 @@ impl Site {
     /// The manual in `datasets/orbit`.
     pub async fn orbit() -> Self {
         let site = Self::new().await;
-        for entry in
-            fs::read_dir(crate::path("datasets/orbit/docs_html")).unwrap().map(Result::unwrap)
-        {
-            let address = format!("/en/stable/{}", entry.file_name().display());
-            site.page(&address, &fs::read_to_string(entry.path()).unwrap()).await;
-        }
+        site.folder("/en/stable", crate::path("datasets/orbit/docs_html")).await;
         site
+    }
+
+    pub async fn folder(&self, prefix: &'static str, folder: PathBuf) {
+        let serve = move |request: &wiremock::Request| {
+            let name = &request.url.path()[prefix.len() + 1..];
+            let kind = match name.rsplit('.').next() {
+                Some("html") => "text/html",
+                Some("css") => "text/css",
+                Some("js") => "text/javascript",
+                _ => "application/octet-stream",
+            };
+            let found = fs::read(folder.join(name))
+                .map(|body| ResponseTemplate::new(200).set_body_raw(body, kind));
+            found.unwrap_or_else(|_| ResponseTemplate::new(404))
+        };
+        Mock::given(path_regex(format!("^{prefix}/"))).respond_with(serve).mount(&self.0).await;
     }
 
     pub fn url(&self, path: &str) -> Url {

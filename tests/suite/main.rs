@@ -3,11 +3,15 @@
 mod agent_commands;
 mod agent_loop;
 mod batch;
+mod browser;
+mod browser_isolation;
 mod cases;
+mod computer;
 mod faults;
 mod images;
 mod isolation;
 mod library;
+mod miniwob;
 mod run;
 mod sessions;
 mod text_browser;

@@ -83,7 +83,15 @@ fn python_tools(sh: &Shell, name: &str) -> Result<PathBuf> {
 
 fn test(sh: &Shell, python: &str, selection: &[&str]) -> Result<()> {
     sh.set_var("ATLAS_TEST_PLAIN_IMAGE", images::build(sh, python)?);
-    sh.set_var("ATLAS_TEST_PYTHON", python_tools(sh, "test")?.join("python"));
+    let python = python_tools(sh, "test")?.join("python");
+    // Only MiniWoB++'s pages are wanted, and not the packages that it depends on.
+    let pages = target(sh).join("python/miniwob");
+    if !pages.exists() {
+        cmd!(sh, "{python} -m pip install --quiet --no-deps --target {pages} miniwob==1.1.0")
+            .run()?;
+    }
+    sh.set_var("ATLAS_TEST_MINIWOB", pages.join("miniwob/html"));
+    sh.set_var("ATLAS_TEST_PYTHON", python);
     sh.set_var("ATLAS_REQUIRE_DOCKER", "1");
     Ok(cargo(sh).args(["test", "--workspace", "--no-fail-fast"]).args(selection).run()?)
 }
@@ -91,10 +99,13 @@ fn test(sh: &Shell, python: &str, selection: &[&str]) -> Result<()> {
 fn lint(sh: &Shell) -> Result<()> {
     let tools = python_tools(sh, "lint")?;
     cargo(sh).args(["fmt", "--all", "--check"]).run()?;
+    cargo(sh).args(["fmt", "--check", "--manifest-path", "fuzz/Cargo.toml"]).run()?;
     cmd!(sh, "{tools}/ruff check").run()?;
     cmd!(sh, "{tools}/ruff format --check").run()?;
     cmd!(sh, "{tools}/mypy").run()?;
     cargo(sh).args(["clippy", "--workspace", "--all-targets", "--", "-Dwarnings"]).run()?;
+    let fuzz = ["clippy", "--manifest-path", "fuzz/Cargo.toml", "--target-dir"];
+    cargo(sh).args(fuzz).arg(target(sh)).args(["--", "-Dwarnings"]).run()?;
     let doc = ["doc", "--workspace", "--no-deps", "--lib"];
     Ok(cargo(sh).args(doc).env("RUSTDOCFLAGS", "-Dwarnings").run()?)
 }

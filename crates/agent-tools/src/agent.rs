@@ -263,7 +263,9 @@ impl Agent {
                 Ok(outcome) => return outcome,
                 Err(_) if context.is_asking() => {}
                 Err(_) => {
-                    return Err(format!("the tool was stopped after {:?}", self.tool_timeout).into());
+                    return Err(
+                        format!("the tool was stopped after {:?}", self.tool_timeout).into()
+                    );
                 }
             }
         }

@@ -107,6 +107,13 @@ pub enum Event {
     },
 }
 
+impl Event {
+    #[doc(hidden)]
+    pub fn failed(error: String) -> Self {
+        Self::Failed { error }
+    }
+}
+
 /// A file of events, one JSON object a line. Each line has the format's `version`, which is 1.
 #[derive(Debug)]
 pub struct Transcript(File);

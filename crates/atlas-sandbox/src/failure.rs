@@ -77,3 +77,9 @@ impl From<io::Error> for Failure {
         }
     }
 }
+
+impl Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.message.as_deref().unwrap_or("interrupted"))
+    }
+}

@@ -11,9 +11,12 @@ if sys.version_info < (3, 10):  # noqa: UP036
 import marshal
 import os
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+
 COMPILED = "/opt/atlas-sandbox/guest." + sys.implementation.cache_tag
 GREETING = b"\0atlas-guest\0"
-Module = type(sys)
 Spec = type(sys.__spec__)
 
 
@@ -36,16 +39,16 @@ class Package:
     def find_spec(self, name: str, path: object = None, target: object = None) -> object:
         if name not in self.sources:
             return None
-        return Spec(name, self, is_package=name == "_atlas")  # type: ignore[misc]
+        return Spec(name, self, is_package=name == "_atlas")  # type: ignore[arg-type]
 
     def create_module(self, spec: object) -> None:
         return None
 
-    def exec_module(self, module: "Module") -> None:  # type: ignore[valid-type]
+    def exec_module(self, module: object) -> None:
         scope = vars(module)
         exec(self.compiled.get(scope["__name__"]) or self.compile(scope["__name__"]), scope)
 
-    def compile(self, name: str) -> object:
+    def compile(self, name: str) -> "CodeType":
         return compile(self.sources[name], "<" + name + ">", "exec", optimize=2)
 
 
@@ -61,7 +64,7 @@ def precompile(path: str) -> None:
         bundle = file.read()
     package = Package(bundle)
     with open(COMPILED, "wb") as file:
-        marshal.dump((bundle, {name: package.compile(name) for name in package.sources}), file)  # type: ignore[arg-type]
+        marshal.dump((bundle, {name: package.compile(name) for name in package.sources}), file)
 
 
 def serve() -> None:

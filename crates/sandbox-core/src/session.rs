@@ -6,7 +6,7 @@ use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use crate::{
-    Description, Error, ErrorKind, InputFile, Limits, OutputFile, Request, RunResult, Sandbox,
+    Description, Error, ErrorKind, InputFile, Limits, OutputFile, Request, RunResult, Sandbox, Status,
     exchange::{self, Aftermath},
     file::GuestPath,
     guest::Guest,
@@ -146,12 +146,8 @@ impl Keeper {
             match command {
                 Some(Command::Step(request, mut answer)) => {
                     let outcome = self.step(*request, &mut answer).await;
-                    if let Err(Ok(unread)) = answer.send(outcome)
-                        && unread.state_lost
-                    {
-                        self.untold = self.untold.or(Some(Note::LostByCancelling));
-                    } else if self.container.is_some() {
-                        self.untold = None;
+                    if matches!(answer.send(outcome), Err(Ok(unread)) if unread.state_lost) {
+                        self.untold = Some(Note::LostByCancelling);
                     }
                 }
                 Some(Command::Fetch(name, answer)) => drop(answer.send(self.fetch(name).await)),
@@ -197,8 +193,9 @@ impl Keeper {
         let run = exchange::run(&mut guest, &program, caller.closed());
         let (mut result, aftermath) =
             if is_new { sandbox.0.replacing(program.limits, run).await } else { run.await };
-        self.worker_is_new = result.state_lost;
-        if let Some(note) = self.untold {
+        let was_refused = matches!(result.status, Status::InvalidRequest | Status::InputTooLarge);
+        self.worker_is_new = result.state_lost || (was_refused && (is_new || self.worker_is_new));
+        if let Some(note) = self.untold.take() {
             result.notes.insert(0, note.sentence(&limits));
             result.state_lost = true;
         }

@@ -17,6 +17,8 @@ enum Kind {
     Python,
     /// Python with numpy, pandas, matplotlib and openpyxl
     Data,
+    /// Chromium and Playwright, for `computer`
+    Browser,
 }
 
 /// Build an image now rather than on first use, or one with packages of your own
@@ -49,6 +51,10 @@ impl BuildImage {
         let recipe = match self.kind {
             Kind::Python => Recipe::python(),
             Kind::Data => Recipe::data(),
+            Kind::Browser if self.pip.is_empty() && self.apt.is_empty() => computer_use::recipe(),
+            Kind::Browser => {
+                return Err(Failure::input("packages can be added only to python or data"));
+            }
         };
         let recipe =
             self.apt.iter().fold(self.pip.iter().fold(recipe, Recipe::pip), Recipe::debian);

@@ -4,6 +4,7 @@ mod ask;
 mod batch;
 mod browse;
 mod check;
+mod computer;
 mod image;
 mod mcp;
 mod run;
@@ -21,6 +22,7 @@ pub(crate) enum Command {
     Check(check::Check),
     Ask(ask::Ask),
     Browse(browse::Browse),
+    Computer(computer::Computer),
     Mcp(mcp::Mcp),
     Image(image::BuildImage),
     Clean(image::Clean),
@@ -39,6 +41,7 @@ impl Command {
             Self::Check(command) => command.run(context).await,
             Self::Ask(command) => command.run(context).await,
             Self::Browse(command) => command.run().await,
+            Self::Computer(command) => command.run(context).await,
             Self::Mcp(command) => command.run(context).await,
             Self::Image(command) => command.run(context).await,
             Self::Clean(command) => command.run(context).await,

@@ -1,4 +1,4 @@
-"""Ends a program the way the interpreter does, without the cost of shutting the interpreter down."""
+"""Ends a program as the interpreter does, without the cost of shutting the interpreter down."""
 
 from __future__ import annotations
 
@@ -155,7 +155,7 @@ def _writes_a_trailer(file: object) -> bool:
 
 
 def release(namespace: dict[str, Any]) -> None:
-    """Drops instances first, so that their destructors still find modules, classes and functions."""
+    """Drops instances first, so that their destructors still find classes and functions."""
     lasting = (type, type(sys), type(release), type(len), str, int, float)
     for name, value in list(namespace.items()):
         if not issubclass(type(value), lasting) and _has_destructor(value):

@@ -51,7 +51,7 @@ def remember_preloaded() -> None:
 
 def add_scratch() -> None:
     sys.path.insert(0, SCRATCH)
-    sys.path_importer_cache[SCRATCH] = _finders[0]  # type: ignore[assignment]
+    sys.path_importer_cache[SCRATCH] = _finders[0]
 
 
 def shadowed() -> list[str]:
@@ -91,8 +91,8 @@ def namespaces_from(folder: str) -> list[dict[str, Any]]:
 
 
 def installed() -> dict[str, str]:
-    """Lists distributions and their versions from folder names, much faster than `importlib` does."""
-    found = {}
+    """Lists distributions and their versions from folder names, faster than `importlib` does."""
+    found: dict[str, str] = {}
     for folder in sys.path:
         try:
             entries = [] if folder == SCRATCH else listdir(folder)

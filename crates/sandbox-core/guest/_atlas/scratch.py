@@ -64,7 +64,7 @@ class Scratch:
         self.known: dict[bytes, tuple[int, int, int]] = {}
 
     def receive(self, count: int, room: int) -> str | None:
-        """Stores the request's files. Reads them all whatever happens, and names what went wrong."""
+        """Stores the request's files. Reads them all whatever happens, and names any problem."""
         problem = "no_room" if room > free_bytes() else None
         for _ in range(count):
             _, header = self.host.receive()

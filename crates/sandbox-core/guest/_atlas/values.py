@@ -196,8 +196,8 @@ class Encoder:
 
     def mapping(self, pairs: Iterable[tuple[Any, Any]], owner: object) -> None:
         self.enter(owner)
-        fields = owner
-        if type(fields) is not dict or not all(type(key) is str for key in fields):
+        fields: Any = owner
+        if type(owner) is not dict or not all(type(key) is str for key in fields):
             fields = {}
             for key, item in pairs:
                 name = self.key(key)
@@ -256,7 +256,7 @@ class Encoder:
         if isinstance(value, Mapping):
             return Fields(value.items())
         if isinstance(value, list | tuple | range | MappingView):
-            return Items(value)
+            return Items(value)  # type: ignore[arg-type]
         if is_a(value, "collections", "deque") or is_a(value, "array", "array"):
             return Items(value)
         if isinstance(value, Set):

@@ -58,7 +58,7 @@ def watch_threads() -> None:
             current.mail.note("thread_failed", name=args.exc_type.__name__)
         default(args)
 
-    _thread._excepthook = hook  # type: ignore[assignment]
+    _thread._excepthook = hook
     if threading := sys.modules.get("threading"):
         vars(threading)["excepthook"] = hook
 

@@ -1,0 +1,17 @@
+// Resolves once the page has stopped changing, or after half a second, with whether it has loaded.
+new Promise((resolve) => {
+  const began = performance.now();
+  let changed = began;
+  const observer = new MutationObserver(() => (changed = performance.now()));
+  observer.observe(document, { subtree: true, childList: true, attributes: true, characterData: true });
+  const ends = (animation) =>
+    animation.playState === "running" && Number.isFinite(animation.effect?.getComputedTiming().endTime);
+  const timer = setInterval(() => {
+    const now = performance.now();
+    if ((now - changed >= 50 && !document.getAnimations().some(ends)) || now - began >= 500) {
+      clearInterval(timer);
+      observer.disconnect();
+      resolve(document.readyState === "complete");
+    }
+  }, 10);
+});

@@ -1,0 +1,99 @@
+//! The key names that models send, as Playwright's.
+
+/// Playwright's name, then the others, without case, spaces or underscores.
+const NAMES: &[&str] = &[
+    "Alt option opt altleft altright",
+    "ArrowDown down downarrow",
+    "ArrowLeft left leftarrow",
+    "ArrowRight right rightarrow",
+    "ArrowUp up uparrow",
+    "Backquote grave backtick",
+    "Backslash",
+    "Backspace bksp",
+    "BracketLeft",
+    "BracketRight",
+    "CapsLock",
+    "Comma",
+    "ContextMenu menu",
+    // The browser runs on Linux, where a Mac's Cmd+A is Ctrl+A.
+    "Control ctrl cmd command controlleft controlright",
+    "Delete del",
+    "End",
+    "Enter return",
+    "Equal equals",
+    "Escape esc",
+    "Home",
+    "Insert ins",
+    "Meta super win windows",
+    "Minus dash hyphen",
+    "NumLock",
+    "PageDown pgdn pgdown",
+    "PageUp pgup",
+    "Period dot",
+    "PrintScreen",
+    "Quote apostrophe",
+    "Semicolon",
+    "Shift shiftleft shiftright",
+    "Slash",
+    "Space spacebar",
+    "Tab",
+    "+ plus",
+];
+
+/// A letter names its key, whatever its case: only Shift makes a capital.
+fn one(name: &str) -> Option<String> {
+    match *name.as_bytes() {
+        [letter] if letter.is_ascii_alphabetic() => {
+            return Some(format!("Key{}", letter.to_ascii_uppercase() as char));
+        }
+        [digit] if digit.is_ascii_digit() => return Some(format!("Digit{name}")),
+        [b' '] => return Some("Space".into()),
+        [mark] if mark.is_ascii_punctuation() => return Some(name.into()),
+        _ => {}
+    }
+    let plain = name.to_lowercase().replace([' ', '_', '-'], "");
+    if let Some(number @ 1..=12) =
+        plain.strip_prefix('f').and_then(|number| number.parse::<u8>().ok())
+    {
+        return Some(format!("F{number}"));
+    }
+    let names = NAMES
+        .iter()
+        .find(|names| names.split(' ').any(|known| known.eq_ignore_ascii_case(&plain)))?;
+    names.split(' ').next().map(String::from)
+}
+
+/// Takes `["CTRL", "A"]`, and `["ctrl+a"]` too.
+pub(crate) fn chord(names: &[String]) -> Result<Vec<String>, String> {
+    let mut keys = Vec::new();
+    for name in names {
+        let parts = one(name).map(|key| vec![key]).or_else(|| name.split('+').map(one).collect());
+        keys.extend(parts.ok_or_else(|| format!("{name:.40?} is not a key; use `type` for text"))?);
+    }
+    if keys.len() > 6 {
+        return Err("a chord has at most 6 keys; use `type` for text".into());
+    }
+    Ok(keys)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_read_in_any_case() {
+        let read = |names: &str| {
+            chord(&names.split(',').map(String::from).collect::<Vec<_>>())
+                .map(|keys| keys.join(" "))
+        };
+        assert_eq!(
+            read("ENTER,esc,ARROWLEFT,Page_Down,f5").unwrap(),
+            "Enter Escape ArrowLeft PageDown F5"
+        );
+        assert_eq!(read("CMD,A,1,/,+, ").unwrap(), "Control KeyA Digit1 / + Space");
+        assert_eq!(read("ctrl+shift+t").unwrap(), "Control Shift KeyT");
+        for unknown in ["", "HYPER", "F13", "é", "ctrl+"] {
+            assert!(read(unknown).is_err(), "{unknown}");
+        }
+    }
+}
