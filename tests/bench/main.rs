@@ -172,7 +172,7 @@ impl Bench {
     }
 
     async fn sustained(&self) -> Result<Vec<String>> {
-        const RUNS: usize = 60;
+        const RUNS: usize = 120;
         const AT_ONCE: usize = 4;
         let [mut ours, mut theirs] = <[Samples; 2]>::default();
         for _ in 0..self.rounds {

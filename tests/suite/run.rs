@@ -74,7 +74,7 @@ async fn bad_input_gets_its_own_message_and_leaves_no_container() {
     let ours = name_of(Image::python()).await;
     let without = TestImage::build(&format!("FROM {ours}\nRUN rm /usr/bin/python*")).await;
     let broken =
-        TestImage::build(&format!("FROM {ours}\nRUN rm -r /usr/lib/python3*/ctypes")).await;
+        TestImage::build(&format!("FROM {ours}\nRUN find /usr -name _ctypes.* -delete")).await;
     let cases: &[(&[&str], &[&str])] = &[
         (&["--image", "atlas-test/absent"], &["no image", "docker pull atlas-test/absent"]),
         (&["--image", "../containers"], &["not an image's name"]),

@@ -61,7 +61,8 @@ pub(crate) struct Launcher {
 }
 
 impl Launcher {
-    /// Unless a request `is_waiting` by the time it runs, a guest spends its time on imports.
+    /// Unless a request `is_waiting` by the time it runs, a guest spends time on imports. When
+    /// containers are short, imports that the code may not need would only make them shorter.
     pub(crate) async fn launch(
         &self,
         limits: Limits,

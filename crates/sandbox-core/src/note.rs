@@ -184,21 +184,27 @@ impl Note {
                 let place = line.map(|line| format!(" at line {line}")).unwrap_or_default();
                 format!("The step was interrupted{place}. Variables and files were kept.")
             }
-            Self::WorkerLost => "The session's state was lost: the next step starts clean, with no \
+            Self::WorkerLost => {
+                "The session's state was lost: the next step starts clean, with no \
                                  variables or imports. Files were kept."
-                .into(),
-            Self::ContainerLost => "The session's state was lost: the next step starts clean, with \
+                    .into()
+            }
+            Self::ContainerLost => {
+                "The session's state was lost: the next step starts clean, with \
                                     no variables, imports or files made so far."
-                .into(),
+                    .into()
+            }
             Self::Expired => "The session was idle for too long and expired. This step started \
                               clean, without the variables, imports or files of earlier steps."
                 .into(),
             Self::LostBetweenSteps => "The session's container was lost. This step started clean, \
                                        without the variables, imports or files of earlier steps."
                 .into(),
-            Self::LostByCancelling => "A cancelled step would not stop, so the session's state was \
-                                       lost. This step started without earlier variables or imports."
-                .into(),
+            Self::LostByCancelling => {
+                "The session's state was lost with a step that was cancelled. This \
+                 step started without earlier variables or imports."
+                    .into()
+            }
         }
     }
 }

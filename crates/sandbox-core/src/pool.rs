@@ -8,7 +8,7 @@ use std::{
 
 use futures_util::FutureExt;
 use tokio::{sync::watch, task::JoinHandle};
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     Error, ErrorKind, Limits,
@@ -26,7 +26,7 @@ struct Slot {
 
 enum Prospect {
     Idle(Box<Guest>),
-    /// The launch closes the channel when it ends, and a request closes it by taking the prospect.
+    /// The channel closes when the launch has ended.
     Starting(JoinHandle<Result<Guest, Error>>, watch::Receiver<()>),
 }
 
@@ -48,10 +48,7 @@ impl Prospect {
     async fn get(self) -> Result<Guest, Error> {
         match self {
             Self::Idle(guest) => Ok(*guest),
-            Self::Starting(task, unclaimed) => {
-                drop(unclaimed);
-                task.await.unwrap_or_else(|_| Err(Error::closed()))
-            }
+            Self::Starting(task, _) => task.await.unwrap_or_else(|_| Err(Error::closed())),
         }
     }
 }
@@ -60,18 +57,21 @@ pub(crate) struct Pool {
     launcher: Arc<Launcher>,
     capacity: usize,
     slots: Mutex<VecDeque<Slot>>,
+    /// Counts the requests that are waiting for a container.
+    waiting: TaskTracker,
     pub(crate) closing: CancellationToken,
 }
 
 impl Pool {
     pub(crate) fn new(launcher: Launcher, capacity: usize) -> Self {
-        let (slots, closing) = Default::default();
-        Self { launcher: Arc::new(launcher), capacity, slots, closing }
+        let (slots, waiting, closing) = Default::default();
+        Self { launcher: Arc::new(launcher), capacity, slots, waiting, closing }
     }
 
     /// Gives a live guest with these limits: a warm one, or else one that is on its way, or else a
     /// new one. It has run no code, unless it `may_be_used`.
     pub(crate) async fn take(&self, limits: Limits, may_be_used: bool) -> Result<Guest, Error> {
+        let _waiting = self.waiting.token();
         while let Some(prospect) = self.claim(&limits, may_be_used) {
             match prospect.get().await {
                 Ok(mut guest) => {
@@ -113,9 +113,10 @@ impl Pool {
     /// building of an image. If nobody takes the guest, it is dropped, and so removed.
     fn start(&self, limits: Limits) -> Prospect {
         let (launcher, closing) = (self.launcher.clone(), self.closing.clone());
-        let (ended, ending) = watch::channel(());
+        let (waiting, (ended, ending)) = (self.waiting.clone(), watch::channel(()));
         let task = self.launcher.alive.spawn(async move {
-            let mut launch = std::pin::pin!(launcher.launch(limits, || ended.is_closed()));
+            let _ended = ended;
+            let mut launch = std::pin::pin!(launcher.launch(limits, || !waiting.is_empty()));
             // A container that is nearly there is quicker to finish and remove than to abandon.
             let grace = closing.cancelled().then(|()| tokio::time::sleep(Duration::from_secs(2)));
             tokio::select! {
@@ -163,8 +164,6 @@ impl Pool {
             Some(prospect) => prospect,
             None => self.start(limits),
         };
-        // Holding the channel open tells the launch that no request is waiting.
-        let _unclaimed = first.launch_channel();
         self.put_back(first.get().await?);
         self.replenish(limits);
         let starting: Vec<_> =

@@ -6,7 +6,8 @@ use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use crate::{
-    Description, Error, ErrorKind, InputFile, Limits, OutputFile, Request, RunResult, Sandbox, Status,
+    Description, Error, ErrorKind, InputFile, Limits, OutputFile, Request, RunResult, Sandbox,
+    Status,
     exchange::{self, Aftermath},
     file::GuestPath,
     guest::Guest,

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import _ctypes
 import _signal  # type: ignore[import-not-found]
-import ctypes
 import mmap
 import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 SIGINT: int = _signal.SIGINT
 SIGKILL: int = _signal.SIGKILL
@@ -15,16 +20,40 @@ SIGCONT: int = _signal.SIGCONT
 CGROUP = "/sys/fs/cgroup/"
 PR_SET_DUMPABLE = 4
 
-_libc = ctypes.CDLL(None, use_errno=True)
-_prctl = _libc.prctl
-_fflush = _libc.fflush
-syscall = _libc.syscall
+
+# This much of `ctypes` is all that we need, and importing it whole takes a tenth of our start-up.
+class _Int(_ctypes._SimpleCData):  # type: ignore[type-arg]
+    _type_ = "i"
+
+
+class _Function(_ctypes.CFuncPtr):
+    _flags_ = _ctypes.FUNCFLAG_CDECL | _ctypes.FUNCFLAG_USE_ERRNO
+    _restype_ = _Int
+
+
+class _Libc:
+    _handle = _ctypes.dlopen(None)  # type: ignore[arg-type]
+
+
+def _checked(name: str) -> Callable[..., int]:
+    function = _Function((name, _Libc))  # type: ignore[arg-type]
+
+    def call(*arguments: object) -> int:
+        result: int = function(*arguments)
+        if result < 0:
+            raise OSError(_ctypes.get_errno(), f"{name} failed")
+        return result
+
+    return call
+
+
+_prctl, _memfd_create, _signalfd = map(_checked, ("prctl", "memfd_create", "signalfd"))
+_fflush, syscall = (_Function((name, _Libc)) for name in ("fflush", "syscall"))  # type: ignore[arg-type]
 
 
 def set_dumpable(dumpable: bool) -> None:
     """A process that is not dumpable cannot be traced, or opened through /proc, by its own user."""
-    if _prctl(PR_SET_DUMPABLE, int(dumpable), 0, 0, 0) != 0:
-        raise OSError(ctypes.get_errno(), "prctl(PR_SET_DUMPABLE) failed")
+    _prctl(PR_SET_DUMPABLE, int(dumpable), 0, 0, 0)
 
 
 def flush_c_streams() -> None:
@@ -33,10 +62,7 @@ def flush_c_streams() -> None:
 
 def memory_file() -> int:
     # Some builds of Python lack `os.memfd_create`.
-    fd: int = _libc.memfd_create(b"stdin", 0)
-    if fd < 0:
-        raise OSError(ctypes.get_errno(), "memfd_create failed")
-    return fd
+    return _memfd_create(b"stdin", 0)
 
 
 def child_signals() -> int:
@@ -46,12 +72,8 @@ def child_signals() -> int:
     """
     _signal.signal(SIGINT, _signal.SIG_DFL)
     _signal.pthread_sigmask(_signal.SIG_SETMASK, [_signal.SIGCHLD])
-    mask = ctypes.create_string_buffer(128)
-    _libc.sigaddset(mask, _signal.SIGCHLD)
-    fd: int = _libc.signalfd(-1, mask, os.O_CLOEXEC | os.O_NONBLOCK)
-    if fd < 0:
-        raise OSError(ctypes.get_errno(), "signalfd failed")
-    return fd
+    mask = (1 << _signal.SIGCHLD - 1).to_bytes(8, sys.byteorder).ljust(128, b"\0")
+    return _signalfd(-1, mask, os.O_CLOEXEC | os.O_NONBLOCK)
 
 
 def restore_signals() -> None:

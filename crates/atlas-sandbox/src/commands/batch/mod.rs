@@ -141,8 +141,9 @@ async fn answer(
     }
     let result = outcome.unwrap_or_else(RunResult::from);
     let kind = match result.status() {
+        _ if result.state_lost() => return (place, line, result),
         Status::InvalidRequest => ErrorKind::InvalidInput,
-        Status::InputTooLarge if !result.state_lost() => ErrorKind::InputTooLarge,
+        Status::InputTooLarge => ErrorKind::InputTooLarge,
         _ => return (place, line, result),
     };
     let (_, cause) = result.error().and_then(|error| error.split_once(": ")).unwrap_or_default();
