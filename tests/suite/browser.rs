@@ -179,10 +179,28 @@ async fn a_screenshot_waits_for_a_slow_reply_and_not_for_a_restless_page() {
 }
 
 #[tokio::test]
-async fn a_page_that_never_loads_is_reported_and_the_browser_goes_on() {
+async fn large_requests_and_broken_text_do_not_lose_the_browser() {
     needs_engine!();
     let site = Site::new().await;
     let (browser, _) = launch(site.allowlist()).await;
+    let script = "fetch(`/save`, {method: `POST`, body: `x`.repeat(9e6)}); \
+                  new Image().src = `data:,` + `x`.repeat(9e6); alert(`😀`[0])";
+    show(&browser, &site, &format!("{ROWS}<button onclick='{script}'></button>")).await;
+    play(&browser, [click(20, 20), Action::keypress(["ENTER"])]).await;
+    eventually("it arrives", 30, async || !site.requests_to("/save").await.is_empty()).await;
+    assert_eq!(read(&browser, "6 * 7").await, 42);
+}
+
+#[tokio::test]
+async fn a_page_that_never_loads_is_reported_and_the_browser_goes_on() {
+    needs_engine!();
+    let site = Site::new().await;
+    // This listener hangs up without a word.
+    let down = atlas_tests::web::Tripwire::new().await;
+    let (browser, _) = launch(site.allowlist().allow(&down.address()).unwrap()).await;
+    let error =
+        browser.goto(&format!("http://{}/", down.address()).parse().unwrap()).await.unwrap_err();
+    assert!(error.to_string().contains("check that the site is up"), "{error}");
     let never =
         site.reply("/never", ResponseTemplate::new(200).set_delay(Duration::from_secs(600))).await;
     assert_eq!(browser.goto(&never).await.unwrap_err().kind(), ErrorKind::Page);

@@ -98,10 +98,7 @@ impl ServerHandler for Server {
         let output =
             match context.ct.run_until_cancelled(self.call(&request.name, &arguments)).await {
                 Some(Ok(output)) => output,
-                Some(Err(ToolError(why))) => ToolOutput {
-                    failed: true,
-                    ..why.unwrap_or_else(|error| error.to_string()).into()
-                },
+                Some(Err(error)) => ToolOutput { failed: true, ..error.message().into() },
                 None => ToolOutput { failed: true, .."The call was cancelled.".into() },
             };
         let images = output

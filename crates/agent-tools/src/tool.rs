@@ -99,6 +99,16 @@ impl ToolError {
     pub fn fatal(error: impl Into<Error>) -> Self {
         Self(Err(error.into()))
     }
+
+    /// Whether it ends the run.
+    pub fn is_fatal(&self) -> bool {
+        self.0.is_err()
+    }
+
+    /// What went wrong.
+    pub fn message(&self) -> String {
+        self.0.clone().unwrap_or_else(|error| error.to_string())
+    }
 }
 
 impl<E: std::fmt::Display> From<E> for ToolError {

@@ -54,14 +54,14 @@ impl Context {
     /// to remove it would take half as long again as the whole command.
     pub(crate) fn skip_closing(&self) {
         self.closers.take();
+        if let Some(janitor) = self.janitor.take() {
+            janitor.dismiss();
+        }
     }
 
     pub(crate) async fn close(self) {
         for closer in self.closers.take().into_iter().rev() {
             closer.await;
-        }
-        if let Some(janitor) = self.janitor.take() {
-            janitor.dismiss();
         }
     }
 }

@@ -1,8 +1,8 @@
-//! A second process that outlives this one, if this one is killed.
+//! A second process that outlives this one.
 //!
 //! A running container ends when its owner's connection drops. One that was created and not yet
-//! started has no such tie, so the janitor waits on a pipe from us, and sweeps if that closes
-//! without a goodbye.
+//! started has no such tie, so the janitor waits on a pipe from us, and sweeps when that closes,
+//! however we ended.
 
 use std::{
     env,

@@ -29,7 +29,7 @@ use crate::{
     action::{Kind, Point},
     dialog,
     driver::{CHROMIUM, Driver, RELAY},
-    egress::proxy::Proxy,
+    egress::proxy::{OWN_REPLY, Proxy},
     lock,
     perform::{Shortcut, perform},
     tab::{Element, Tab},
@@ -77,6 +77,8 @@ struct Screen {
     stage: Option<Tab>,
     is_drawn: bool,
     last_shot: Vec<u8>,
+    /// A load was stopped, and the model has not been told.
+    was_stopped: bool,
 }
 
 fn context_options() -> BrowserContextOptions {
@@ -163,6 +165,12 @@ impl Browser {
                 self.bounded(CALL_TIME, tab.send("Page.stopLoading", json!({}))).await?;
                 Err(failed(&format_args!("{}; check that the site is up", first_line(&error))))
             }
+            Some(Ok(Some(response))) if response.headers().contains_key(OWN_REPLY) => {
+                Err(failed(match response.status() {
+                    403 => &"it redirects to a host that is not allowed",
+                    _ => &"nothing answered; check that the site is up",
+                }))
+            }
             _ => Ok(()),
         }
     }
@@ -212,7 +220,7 @@ impl Browser {
         let mut screen = self.0.screen.lock().await;
         let options = || ScreenshotOptions::builder().caret(Caret::Initial).build();
         let shoot = async {
-            let mut was_stopped = false;
+            let mut is_retry = false;
             loop {
                 if let Some((stage, _)) = self.dialog(&mut screen).await? {
                     return stage.page.screenshot(options()).await;
@@ -220,7 +228,7 @@ impl Browser {
                 let tab = self.front_tab(&mut screen).await?;
                 let shot = async {
                     tab.settle().await;
-                    timeout(CALL_TIME / 2, tab.page.screenshot(options())).await
+                    timeout(LOAD_TIME, tab.page.screenshot(options())).await
                 };
                 match self.until_dialog(shot).await {
                     // A dialog or a tab has opened, or this one has closed.
@@ -230,18 +238,19 @@ impl Browser {
                         screen.last_shot.clone_from(&png);
                         return Ok(png);
                     }
-                    Some(Ok(Err(error))) if was_stopped => return Err(error),
+                    Some(Ok(Err(error))) if is_retry => return Err(error),
                     Some(failed) => {
                         // A load that never ends holds screenshots up.
                         if failed.is_err() {
                             tab.send("Page.stopLoading", json!({})).await?;
+                            screen.was_stopped = true;
                         }
-                        was_stopped = true;
+                        is_retry = true;
                     }
                 }
             }
         };
-        self.bounded(2 * CALL_TIME, shoot).await
+        self.bounded(LOAD_TIME + CALL_TIME, shoot).await
     }
 
     /// The address of the tab in front, or of the page whose dialog is open.
@@ -278,6 +287,10 @@ impl Browser {
     /// Ends the browser, and returns once its container is gone.
     pub async fn close(&self) {
         self.0.driver.close().await;
+    }
+
+    pub(crate) async fn take_stopped(&self) -> bool {
+        std::mem::take(&mut self.0.screen.lock().await.was_stopped)
     }
 
     pub(crate) fn proxy(&self) -> &Proxy {

@@ -6,7 +6,6 @@ use std::{
 };
 
 use agent_tools::{Error, ErrorKind};
-use futures_util::{SinkExt, StreamExt};
 use playwright_rs::{
     Playwright,
     server::{
@@ -17,13 +16,10 @@ use playwright_rs::{
 use sandbox_core::{Backend, Limits, Recipe, backend::Launch};
 use serde::Deserialize;
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     sync::watch,
 };
-use tokio_util::{
-    codec::LengthDelimitedCodec,
-    sync::{CancellationToken, DropGuard},
-};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::egress::{lanes, proxy::Proxy};
 
@@ -74,8 +70,9 @@ impl Driver {
             .with_cpus(cpus);
         let command = ["python3", "-c", include_str!("../guest/relay.py")].map(String::from).into();
         let mut launch = Launch::new(recipe().into(), command, limits);
-        launch.environment =
-            vec![("HOME".into(), "/tmp".into()), ("LANG".into(), "C.UTF-8".into())];
+        // For a client that is not JavaScript, the driver mends halves of surrogate pairs.
+        let environment = [("HOME", "/tmp"), ("LANG", "C.UTF-8"), ("PW_LANG_NAME", "rust")];
+        launch.environment = environment.map(|(name, value)| (name.into(), value.into())).into();
         let process = backend.launch(&launch).await?;
 
         let (near, far) = tokio::io::duplex(64 * 1024);
@@ -145,19 +142,24 @@ impl Driver {
 
 /// Passes on the driver's messages that are of use and of a sane size.
 async fn screen(
-    from_driver: impl AsyncRead + Unpin,
-    to_playwright: impl AsyncWrite + Unpin,
+    mut from_driver: impl AsyncRead + Unpin,
+    mut to_playwright: impl AsyncWrite + Unpin,
 ) -> io::Result<()> {
     #[derive(Deserialize)]
     struct Envelope {
         method: Option<String>,
     }
-    let mut codec = LengthDelimitedCodec::builder();
-    codec.little_endian().max_frame_length(MAX_MESSAGE_BYTES);
-    let (mut messages, mut screened) =
-        (codec.new_read(from_driver), codec.new_write(to_playwright));
     let mut budget = OBJECT_BUDGET;
-    while let Some(message) = messages.next().await.transpose()? {
+    loop {
+        let length = from_driver.read_u32_le().await?;
+        if length as usize > MAX_MESSAGE_BYTES {
+            // An ordinary page can cause one, with a large data: URL or WebSocket message.
+            tokio::io::copy(&mut (&mut from_driver).take(length.into()), &mut tokio::io::sink())
+                .await?;
+            continue;
+        }
+        let mut message = vec![0; length as usize];
+        from_driver.read_exact(&mut message).await?;
         let values = message.iter().filter(|byte| b",[{".contains(byte)).count();
         match serde_json::from_slice::<Envelope>(&message)?.method.as_deref() {
             Some(event) if !EVENTS.split(' ').any(|needed| needed == event) => continue,
@@ -170,9 +172,9 @@ async fn screen(
             }
             _ => {}
         }
-        screened.send(message.freeze()).await?;
+        to_playwright.write_u32_le(length).await?;
+        to_playwright.write_all(&message).await?;
     }
-    Err(io::ErrorKind::UnexpectedEof.into())
 }
 
 #[cfg(test)]
@@ -195,7 +197,8 @@ mod tests {
         let wide =
             framed(&format!(r#"{{"id":2,"result":[{}0]}}"#, "0,".repeat(MAX_MESSAGE_VALUES)));
         assert_eq!(passed(&[noise, wide, answer.clone()].concat()).await.0, answer);
-        assert!(passed(&[0xff; 8]).await.1.contains("too big"));
+        let long = framed(&format!(r#"{{"id":2,"result":"{}"}}"#, "x".repeat(MAX_MESSAGE_BYTES)));
+        assert_eq!(passed(&[long, answer.clone(), vec![0xff; 8]].concat()).await.0, answer);
         let object =
             framed(&format!(r#"{{"method":"__create__","params":"{}"}}"#, "x".repeat(1 << 20)));
         let (kept, complaint) = passed(&object.repeat(20)).await;

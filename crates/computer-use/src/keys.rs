@@ -76,6 +76,15 @@ pub(crate) fn chord(names: &[String]) -> Result<Vec<String>, String> {
     Ok(keys)
 }
 
+/// Whether a chord, by Playwright's names, would put a character in a field.
+pub(crate) fn types_a_character(keys: &[String]) -> bool {
+    const MARKS: &str = "Key Digit Backquote Backslash Bracket Comma Equal Minus Period Quote Semicolon Slash Space";
+    let is_character =
+        |key: &String| key.len() == 1 || MARKS.split(' ').any(|start| key.starts_with(start));
+    keys.iter().any(is_character)
+        && !keys.iter().any(|key| ["Alt", "Control", "Meta"].contains(&key.as_str()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -92,6 +101,11 @@ mod tests {
         );
         assert_eq!(read("CMD,A,1,/,+, ").unwrap(), "Control KeyA Digit1 / + Space");
         assert_eq!(read("ctrl+shift+t").unwrap(), "Control Shift KeyT");
+        let types = |name: &str| types_a_character(&chord(&[name.into()]).unwrap());
+        assert_eq!(
+            ["shift+h", "/", "space", "ctrl+a", "enter"].map(types),
+            [true, true, true, false, false]
+        );
         for unknown in ["", "HYPER", "F13", "é", "ctrl+"] {
             assert!(read(unknown).is_err(), "{unknown}");
         }

@@ -38,6 +38,7 @@ pub(crate) struct Element {
     leads_to: String,
     pub(crate) is_password: bool,
     pub(crate) near_password: bool,
+    pub(crate) is_multiline: bool,
 }
 
 impl fmt::Display for Element {
@@ -71,7 +72,7 @@ impl Tab {
         }
         // This is answered only once the page's thread is free, which a dialog can prevent.
         let enabling = tab.clone();
-        let settings = json!({"maxTotalBufferSize": 0, "maxPostDataSize": 0});
+        let settings = json!({"maxTotalBufferSize": 1, "maxPostDataSize": 1});
         tokio::spawn(timeout(10 * SETTLE_TIME, async move {
             enabling.send("Network.enable", settings).await
         }));

@@ -15,10 +15,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::{Action, Browser, action::Kind, lock, tab::Element};
+use crate::{Action, Browser, action::Kind, keys, lock, tab::Element};
 
 const MAX_BATCH: usize = 50;
 const MASK: &str = "••••••••";
+const STOPPED: &str =
+    "A page did not load in time, and was stopped. The site may have acted on its request.";
 const INSTRUCTIONS: &str = "\
 You operate a web browser on Linux, with a screen of 1280 by 800 pixels and no address bar. The \
 starting page is already open. A new tab comes to the front: CTRL+TAB switches tabs, CTRL+W closes \
@@ -65,7 +67,8 @@ impl Builtin for Computer {
                 if words.is_empty() { "no reason was given".into() } else { words.join(": ") };
             let mut question = Question::new(&words, self.browser.url().await?).as_safety_check();
             if let Ok(actions @ [_, ..]) = batch.as_deref() {
-                let planned: Vec<_> = actions.iter().map(Action::to_string).collect();
+                let planned: Vec<_> =
+                    actions.iter().map(|action| masked(action, None).to_string()).collect();
                 question =
                     question.with_element(format!("the model wants to {}", planned.join("; ")));
             }
@@ -86,12 +89,13 @@ impl Builtin for Computer {
         if !checks.is_empty() {
             output["acknowledged_safety_checks"] = checks.into();
         }
-        let complaint = batch.err().map(|why| {
-            let text = format!("None of those actions was run: {why}.");
+        let invalid = batch.err().map(|why| format!("None of those actions was run: {why}."));
+        let stopped = self.browser.take_stopped().await.then(|| STOPPED.to_owned());
+        let complaints = invalid.into_iter().chain(stopped).map(|text| {
             context.told_model("computer", text.clone(), true);
             json!({"role": "user", "content": text})
         });
-        Ok(Continue([output].into_iter().chain(complaint).collect()))
+        Ok(Continue([output].into_iter().chain(complaints).collect()))
     }
 }
 
@@ -158,11 +162,12 @@ impl Computer {
 fn masked(action: &Action, focus: Option<&Element>) -> Action {
     let is_secret = focus.is_none_or(|element| element.is_password);
     let mut shown = action.clone();
-    match (&mut shown.kind, shown.keys.as_deref_mut()) {
-        (Kind::Type { text }, _) => {
-            let next_field = text
-                .find(['\t', '\n'])
-                .filter(|_| focus.is_some_and(|element| element.near_password));
+    match &mut shown.kind {
+        Kind::Type { text } => {
+            let leaves =
+                |c| c == '\t' || (c == '\n' && !focus.is_some_and(|element| element.is_multiline));
+            let next_field =
+                text.find(leaves).filter(|_| focus.is_some_and(|element| element.near_password));
             let start = if is_secret { Some(0) } else { next_field.map(|at| at + 1) };
             // A final Enter submits the form, which a person needs to know.
             let end = text.trim_end_matches('\n').len();
@@ -170,7 +175,11 @@ fn masked(action: &Action, focus: Option<&Element>) -> Action {
                 text.replace_range(start..end, MASK);
             }
         }
-        (Kind::Keypress, Some([key])) if is_secret && key.len() == 1 => *key = "•".into(),
+        Kind::Keypress
+            if is_secret && keys::types_a_character(&action.validate().unwrap_or_default()) =>
+        {
+            shown.keys = Some(vec!["•".into()]);
+        }
         _ => {}
     }
     shown

@@ -50,6 +50,9 @@ pub(crate) struct Launcher {
     pub(crate) backend: Box<dyn Backend>,
     pub(crate) image: Image,
     pub(crate) reuse: bool,
+    /// With a pool, every guest imports the image's own packages. They take long enough that a
+    /// verdict would otherwise depend on which container a request was given.
+    pub(crate) pooled: bool,
     /// After this long without a request a guest exits, in case its host vanished silently.
     pub(crate) idle_limit: Duration,
     /// Counts the containers that exist or are being made.
@@ -61,7 +64,7 @@ pub(crate) struct Launcher {
 }
 
 impl Launcher {
-    /// Unless a request `is_waiting` by the time it runs, a guest spends time on imports. When
+    /// Unless a request `is_waiting` by the time it runs, a guest imports common modules. When
     /// containers are short, imports that the code may not need would only make them shorter.
     pub(crate) async fn launch(
         &self,
@@ -97,7 +100,8 @@ impl Launcher {
         guest.outgoing.put_slice(bundle::SOURCES.as_bytes());
         let (early, reuse) = (u8::from(self.reuse || !is_waiting()), u8::from(self.reuse));
         let (scratch, memory) = (limits.scratch_mb() * MB, limits.memory_mb() * MB);
-        let hello = format!("{early} {reuse} {scratch} {memory} {}", self.idle_limit.as_secs());
+        let (pooled, idle) = (u8::from(self.pooled), self.idle_limit.as_secs());
+        let hello = format!("{early} {pooled} {reuse} {scratch} {memory} {idle}");
         guest.queue(ToGuest::Hello, hello.as_bytes());
         let ready = guest.ask(FromGuest::Ready, limits.slowed(START_TIME)).await;
         match ready.ok().and_then(|frame| serde_json::from_slice::<Facts>(&frame.payload).ok()) {

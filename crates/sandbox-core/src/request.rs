@@ -68,7 +68,7 @@ impl Request {
         self
     }
 
-    /// With `false`, takes no answer and draws no open figure, so the verdict is bare Python's.
+    /// With `false`, takes no answer and draws no open figure, so neither can affect the verdict.
     pub fn capture(mut self, capture: bool) -> Self {
         self.capture = capture;
         self

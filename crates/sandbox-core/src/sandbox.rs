@@ -257,6 +257,7 @@ impl SandboxBuilder {
             backend: self.backend,
             image: self.image.clone(),
             reuse: self.reuse,
+            pooled: self.reuse || warm > 0,
             idle_limit: session_idle + Duration::from_secs(3600),
             alive: Default::default(),
             churn: Arc::new(Semaphore::new((2 * (concurrency + warm)).min(32))),

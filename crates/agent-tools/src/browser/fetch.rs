@@ -69,10 +69,16 @@ impl Fetcher {
         Ok(addresses)
     }
 
-    pub(super) async fn load(&mut self, url: Url, context: &Context) -> Result<Page, String> {
+    /// A URL that `is_approved` may be like one that was denied. Where it redirects to may not.
+    pub(super) async fn load(
+        &mut self,
+        url: Url,
+        is_approved: bool,
+        context: &Context,
+    ) -> Result<Page, String> {
         let began = Instant::now();
         let load = async {
-            let (url, mut response) = self.follow(url, context).await?;
+            let (url, mut response) = self.follow(url, is_approved, context).await?;
             let content_type =
                 response.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
             let content_type = content_type.unwrap_or("text/html").to_lowercase();
@@ -96,10 +102,15 @@ impl Fetcher {
         tokio::time::timeout(self.timeout, load).await.unwrap_or_else(late)
     }
 
-    async fn follow(&self, mut url: Url, context: &Context) -> Result<(Url, Response), String> {
-        for _ in 0..=MAX_REDIRECTS {
+    async fn follow(
+        &self,
+        mut url: Url,
+        is_approved: bool,
+        context: &Context,
+    ) -> Result<(Url, Response), String> {
+        for hop in 0..=MAX_REDIRECTS {
             let addresses = self.admit(&url, context).await?;
-            if self.denied.0.contains(&Denied::key(&url)) {
+            if !(is_approved && hop == 0) && self.denied.0.contains(&Denied::key(&url)) {
                 return Err("the user denied going there".into());
             }
             *lock(&self.pinned.0) = addresses;

@@ -40,11 +40,16 @@ impl TextBrowser {
     }
 
     /// Whatever happens, the page that was open is closed: the model must not read it as the new.
-    async fn open(&mut self, url: Url, context: &Context) -> Result<ToolOutput, ToolError> {
+    async fn open(
+        &mut self,
+        url: Url,
+        is_approved: bool,
+        context: &Context,
+    ) -> Result<ToolOutput, ToolError> {
         self.page = None;
         let page = self
             .fetcher
-            .load(url, context)
+            .load(url, is_approved, context)
             .await
             .map_err(|why| format!("{why}. No page is open now."))?;
         Ok(self.page.insert(page).part(1)?.into())
@@ -116,7 +121,7 @@ impl Tool for OpenUrl {
         let mut browser = self.0.lock().await;
         let url = Url::options().base_url(browser.page.as_ref().map(|page| &page.url)).parse(&url);
         browser
-            .open(url.map_err(|error| format!("that is not a whole URL: {error}"))?, context)
+            .open(url.map_err(|error| format!("that is not a whole URL: {error}"))?, false, context)
             .await
     }
 }
@@ -185,7 +190,6 @@ impl Tool for Click {
             browser.fetcher.denied.0.insert(key);
             return Err("the user denied this click. The same page is still open.".into());
         }
-        browser.fetcher.denied.0.remove(&key);
-        browser.open(link.target, context).await
+        browser.open(link.target, true, context).await
     }
 }

@@ -7,8 +7,11 @@ use scraper::{ElementRef, Html, HtmlTreeSink, Node, node::Element};
 use url::Url;
 
 const PART_BYTES: usize = 6000;
+/// Each link holds its whole target, which a long `<base>` would multiply.
+const MAX_URL_BYTES: usize = 2048;
+const MAX_LINKS: usize = 10_000;
 const UNSEEN: &str =
-    "head script style template noscript iframe object svg canvas audio video datalist title";
+    "head script style template iframe object svg canvas audio video datalist title";
 const BLOCKS: &str = "address article aside blockquote br dd details div dl dt fieldset figcaption figure footer \
     form h1 h2 h3 h4 h5 h6 header hr li main nav ol option p pre section summary table tr ul";
 
@@ -33,8 +36,10 @@ impl Page {
 
     /// Deeply nested markup takes quadratic time to parse, so parsing stops at the deadline.
     pub(super) fn of_html(url: Url, mut html: &str, deadline: Option<Instant>) -> Self {
+        let mut options = html5ever::ParseOpts::default();
+        options.tree_builder.scripting_enabled = false;
         let mut parser =
-            html5ever::parse_document(HtmlTreeSink::new(Html::new_document()), Default::default());
+            html5ever::parse_document(HtmlTreeSink::new(Html::new_document()), options);
         while !html.is_empty() && deadline.is_none_or(|deadline| Instant::now() < deadline) {
             let piece;
             (piece, html) = html.split_at(html.ceil_char_boundary(4096));
@@ -48,6 +53,7 @@ impl Page {
             document.root_element().descendent_elements().find(is_it)
         };
         let base = first("base", Some("href")).and_then(|base| url.join(base.attr("href")?).ok());
+        let base = base.filter(|base| base.as_str().len() <= MAX_URL_BYTES);
         let mut writer = Writer {
             base: base.unwrap_or_else(|| url.clone()),
             text: String::new(),
@@ -209,6 +215,9 @@ impl Writer {
         let Some(target) = element.attr("href").and_then(|href| self.base.join(href).ok()) else {
             return;
         };
+        if target.as_str().len() > MAX_URL_BYTES || self.links.len() == MAX_LINKS {
+            return;
+        }
         let inner = self.text.split_off(start);
         let names = [Some(inner.as_str()), element.attr("aria-label"), element.attr("title")];
         let label = names.into_iter().flatten().map(collapse).find(|label| !label.is_empty());
@@ -274,6 +283,17 @@ mod tests {
         }
         assert!(path("More").unwrap_err().contains("[More #2] http://site.test/docs/2"));
         assert!(path("").is_err());
+    }
+
+    #[test]
+    fn what_is_meant_for_browsers_without_scripts_is_read_and_links_are_bounded() {
+        assert_eq!(page("<body><noscript><a href=x>here</a></noscript>").text, "[here]");
+        let many = page(&format!(
+            "<base href=/{}/>{}",
+            "a".repeat(99_999),
+            "<a href=x>y</a>".repeat(20_000)
+        ));
+        assert_eq!((many.links.len(), many.links[0].target.path()), (MAX_LINKS, "/a/x"));
     }
 
     #[test]

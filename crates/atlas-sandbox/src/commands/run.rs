@@ -53,7 +53,7 @@ pub(crate) struct Run {
     #[arg(long)]
     json: bool,
 
-    /// Take no answer, so that the verdict is exactly bare Python's
+    /// Take no answer, so that `result` cannot affect the verdict
     #[arg(long)]
     no_capture: bool,
 

@@ -26,6 +26,8 @@ use url::Url;
 
 use crate::lock;
 
+/// The header that tells the proxy's own replies from a site's.
+pub(crate) const OWN_REPLY: &str = "x-atlas-proxy";
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 const MAX_HEAD_BYTES: usize = 128 * 1024;
 /// A page can make up names without end.
@@ -174,6 +176,7 @@ fn strip_hop_headers(headers: &mut HeaderMap) {
 fn explanation((status, text): (StatusCode, String)) -> Reply {
     let mut reply = Response::new(Either::Right(Full::from(text)));
     *reply.status_mut() = status;
+    reply.headers_mut().insert(OWN_REPLY, 1.into());
     reply
         .headers_mut()
         .insert(header::CONTENT_TYPE, header::HeaderValue::from_static("text/plain"));

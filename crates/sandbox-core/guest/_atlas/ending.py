@@ -5,7 +5,7 @@ from __future__ import annotations
 import _io
 import gc
 import sys
-from os import listdir
+from os import WNOHANG, kill, listdir, waitpid
 
 from _atlas import SCRATCH, failure, imports, kernel, mailbox, plain, program
 
@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 
 # What Python exits with when it cannot flush its standard streams.
 FLUSH_FAILED = 120
+HELPERS = (
+    ("multiprocessing.forkserver", "_forkserver", "_forkserver_pid"),
+    ("multiprocessing.resource_tracker", "_resource_tracker", "_pid"),
+)
 
 
 class Outcome:
@@ -147,6 +151,7 @@ def finalize(scope: dict[str, Any], exit_code: int) -> int:
         apply("close", [file for file in left if _writes_a_trailer(file)])
         apply("flush", left)
     kernel.flush_c_streams()
+    stop_helpers()
     return exit_code if flushed else FLUSH_FAILED
 
 
@@ -155,16 +160,21 @@ def _writes_a_trailer(file: object) -> bool:
 
 
 def release(namespace: dict[str, Any]) -> None:
-    """Drops instances first, so that their destructors still find classes and functions."""
+    """Drops instances, the newest first, so that a destructor still finds what came before."""
     lasting = (type, type(sys), type(release), type(len), str, int, float)
-    for name, value in list(namespace.items()):
-        if not issubclass(type(value), lasting) and _has_destructor(value):
-            del value
-            namespace.pop(name, None)
-    for name in [name for name, value in namespace.items() if not issubclass(type(value), lasting)]:
+    names = [name for name, value in namespace.items() if not issubclass(type(value), lasting)]
+    for name in reversed(names):
         namespace.pop(name, None)
 
 
-def _has_destructor(value: object) -> bool:
-    kind = type(value)
-    return hasattr(kind, "__del__") and not issubclass(kind, _io._IOBase)
+def stop_helpers() -> None:
+    """Ends the servers that `multiprocessing` leaves, which are not the code's own processes."""
+    for module, server, pid in HELPERS:
+        number = getattr(getattr(sys.modules.get(module), server, None), pid, None)
+        try:
+            # This raises for a helper that we inherited, and so do not own.
+            if number and waitpid(number, WNOHANG)[0] == 0:
+                kill(number, kernel.SIGKILL)
+                waitpid(number, 0)
+        except OSError:
+            continue

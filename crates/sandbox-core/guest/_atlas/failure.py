@@ -67,7 +67,8 @@ def strip_our_frames(error: BaseException, filename: str) -> None:
         del kept[0]
     for entry, following in zip(kept, [*kept[1:], None], strict=False):
         entry.tb_next = following
-    error.__traceback__ = kept[0] if kept else None
+    # Assigning it would go through the class, which may be a frozen dataclass.
+    BaseException.with_traceback(error, kept[0] if kept else None)
 
 
 def explain(error: BaseException, filename: str, source: str) -> dict[str, object]:

@@ -21,6 +21,7 @@ _album: Album | None = None
 class Album:
     def __init__(self, mail: mailbox.Mailbox) -> None:
         self.mail = mail
+        self.last_shown: Any = None
         self.count = 0
         self.room = mail.figure_bytes
 
@@ -46,12 +47,21 @@ def show(*args: object, **kwargs: object) -> None:
     if kwargs.get("block") is False:  # The code goes on drawing, so the figures stay open.
         return
     pyplot = sys.modules[PYPLOT]
+    if _album is not None and pyplot.get_fignums():
+        _album.last_shown = pyplot.gcf()
     try:
         for number in pyplot.get_fignums():
             if _album is not None:
                 _album.add(pyplot.figure(number))
     finally:
         pyplot.close("all")
+
+
+def savefig(*args: object, **kwargs: object) -> None:
+    """Stands in for `pyplot.savefig`, which after our `show` would save a new, blank figure."""
+    pyplot = sys.modules[PYPLOT]
+    shown = _album.last_shown if _album is not None and not pyplot.get_fignums() else None
+    (shown or pyplot.gcf()).savefig(*args, **kwargs)
 
 
 def send_open() -> None:
@@ -77,7 +87,7 @@ class PyplotFinder:
 
         def load_and_patch(module: Any) -> None:
             load(module)
-            module.show = show
+            module.show, module.savefig = show, savefig
             module.Figure.show = lambda figure, warn=True: None
 
         spec.loader.exec_module = load_and_patch  # type: ignore[method-assign]

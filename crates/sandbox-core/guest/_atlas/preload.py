@@ -14,14 +14,15 @@ COMMON = (
 )
 
 
-def load(ahead_of_time: bool) -> None:
-    """A container that a request is waiting for imports nothing that the code may not need."""
+def load(common: bool, own: bool) -> None:
+    """Imports what much code needs, and what the image names as its own."""
     font_cache = os.path.isdir(f"{HOME}/matplotlib")
     if font_cache:
         copy_font_cache()
-    if not ahead_of_time:
-        return
-    for name in [*COMMON.split(), *kernel.read(f"{HOME}/preload").decode().split()]:
+    names = COMMON.split() if common else []
+    if own:
+        names += kernel.read(f"{HOME}/preload").decode().split()
+    for name in names:
         try:
             __import__(name)
         except Exception:  # The code gets the same error, if it imports the module.

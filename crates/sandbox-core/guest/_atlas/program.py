@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _ast
 import builtins
+import sys
 
 from _atlas import imports
 
@@ -27,6 +28,15 @@ _loop: AbstractEventLoop | None = None
 class Program:
     def __init__(self, source: str, filename: str, track: bool) -> None:
         self.reached_last = False
+        # Python allows source text three times the nesting that it allows a tree.
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(min(3 * limit, 1 << 30))
+        try:
+            self._compile(source, filename, track)
+        finally:
+            sys.setrecursionlimit(limit)
+
+    def _compile(self, source: str, filename: str, track: bool) -> None:
         tree: Any = compile(source, filename, "exec", _ast.PyCF_ONLY_AST | AWAIT, True)
         last = [tree.body.pop()] if tree.body else []
         if track and RESULT in source:

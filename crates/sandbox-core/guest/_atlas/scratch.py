@@ -61,6 +61,7 @@ class Scratch:
     def __init__(self, host: wire.Host, capacity: int) -> None:
         self.host = host
         self.capacity = capacity
+        self.program = b""
         self.known: dict[bytes, tuple[int, int, int]] = {}
 
     def receive(self, count: int, room: int) -> str | None:
@@ -90,7 +91,7 @@ class Scratch:
         before, self.known = self.known, {}
         room, files, over_limit, not_files = self.capacity, 0, 0, 0
         for path, status in walk():
-            if status is not None and status.st_mtime_ns == PROGRAM_TIME_NS:
+            if status is not None and self._is_program(path, status):
                 continue
             now = (status.st_ino, status.st_size, status.st_mtime_ns) if status else (0, 0, 0)
             if before.get(path) == now:
@@ -116,9 +117,12 @@ class Scratch:
                 continue
             if path == wanted and status.st_size <= self.capacity:
                 self._send(path, status.st_size, contents=True)
-            elif not wanted and status.st_mtime_ns != PROGRAM_TIME_NS:
+            elif not wanted and not self._is_program(path, status):
                 files += self._send(path, status.st_size, contents=False)
         self.host.send(wire.END, b"{}")
+
+    def _is_program(self, path: bytes, status: os.stat_result) -> bool:
+        return path == self.program and status.st_mtime_ns == PROGRAM_TIME_NS
 
     def _send(self, path: bytes, size: int, contents: bool) -> bool:
         if not os.access(ROOT + path, os.R_OK):

@@ -26,7 +26,7 @@ def main() -> None:
     os.close(nothing)
 
     _, hello = host.receive()
-    ahead_of_time, reuse, capacity, memory, idle_s = map(int, bytes(hello).split())
+    ahead_of_time, pooled, reuse, capacity, memory, idle_s = map(int, bytes(hello).split())
     facts = plain.dumps(confinement.observe())
     # Anywhere else, signalling "every process" would reach processes that are not ours.
     if os.getpid() != 1:
@@ -34,7 +34,7 @@ def main() -> None:
         host.flush()
         sys.exit(1)
     worker.prepare()
-    preload.load(bool(ahead_of_time))
+    preload.load(common=bool(ahead_of_time), own=bool(pooled))
     supervisor = Supervisor(host, Meters(memory), capacity, bool(reuse))
     if ahead_of_time and not reuse:
         supervisor.rehearse()
@@ -90,6 +90,7 @@ class Supervisor:
 
     def run(self, order: Order) -> None:
         child = self.child
+        self.scratch.program = order.program.encode()
         watch = Watch(self.host, child, self.signals, self.meters, self.buffer, order)
         refused = self.scratch.receive(order.files, order.room) if order.files else None
         if refused:
@@ -138,7 +139,7 @@ class Supervisor:
         self.host.send(wire.END, plain.dumps(end))
         self.host.flush()
 
-        if is_idle:
+        if is_idle and order.lifetime != "rehearsal":
             # Nothing runs between steps, so the time limit covers threads and timers too.
             kernel.signal_all(kernel.SIGSTOP)
         if worker_kept and wait_status is None:

@@ -179,7 +179,7 @@ class Worker:
         if fd != 0:
             os.dup2(fd, 0)
             os.close(fd)
-        stdin = open(0, encoding="utf-8", errors="surrogateescape", closefd=False)  # noqa: SIM115
+        stdin = open(0, encoding="utf-8", errors="surrogateescape", newline="\n", closefd=False)  # noqa: SIM115
         vars(sys).update(stdin=stdin, __stdin__=stdin)
 
     def run_script(self, source: str, filename: str, capture: bool, is_last: bool) -> int:
