@@ -98,6 +98,10 @@ impl Pool {
         }
     }
 
+    pub(crate) fn is_waited_on(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
     fn claim(&self, limits: &Limits, may_be_used: bool) -> Option<Prospect> {
         let mut slots = lock(&self.slots);
         let suits = |slot: &Slot| {
@@ -116,6 +120,9 @@ impl Pool {
         let (waiting, (ended, ending)) = (self.waiting.clone(), watch::channel(()));
         let task = self.launcher.alive.spawn(async move {
             let _ended = ended;
+            if closing.is_cancelled() {
+                return Err(Error::closed());
+            }
             let mut launch = std::pin::pin!(launcher.launch(limits, || !waiting.is_empty()));
             // A container that is nearly there is quicker to finish and remove than to abandon.
             let grace = closing.cancelled().then(|()| tokio::time::sleep(Duration::from_secs(2)));

@@ -130,7 +130,10 @@ impl Shared {
     pub(crate) async fn replacing<T>(&self, limits: Limits, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
         let early = tokio::time::timeout(REPLACE_AFTER, &mut work).await;
-        if self.runs_per_container.is_none() {
+        // When runs are this short and others wait for containers, the engine is the bottleneck. A
+        // spare container would only slow those that are being waited for.
+        let is_overloaded = early.is_ok() && self.pool.is_waited_on();
+        if self.runs_per_container.is_none() && !is_overloaded {
             self.pool.replenish(limits);
         }
         match early {
