@@ -78,8 +78,8 @@ async fn a_call_that_drops_or_hangs() {
 async fn a_connection_that_drops_or_hangs_in_mid_run_gives_no_verdict() {
     needs_engine!();
     let check = async |fault: fn(&Proxy)| {
-        let rig = Rig::new(0).await;
-        let (request, printed) = announced("import time; time.sleep(1) # only once");
+        let (rig, marker) = (Rig::new(0).await, unique("code"));
+        let (request, printed) = announced(&format!("import time; time.sleep(1) # {marker}"));
         let run = timeout(BOUND, rig.sandbox.run(request.timeout(Duration::from_secs(3))));
         let (run, ()) = tokio::join!(run, async {
             printed.notified().await;
@@ -88,7 +88,7 @@ async fn a_connection_that_drops_or_hangs_in_mid_run_gives_no_verdict() {
         let run = run.unwrap().unwrap();
         assert_eq!(run.status(), Status::SandboxLost);
         assert!(run.stdout().starts_with("started"));
-        assert_eq!(rig.proxy.times_sent("only once"), 1);
+        assert_eq!(rig.proxy.times_sent(&marker), 1);
         rig.recovers_and_leaves_nothing().await;
     };
     tokio::join!(check(Proxy::cut), check(Proxy::freeze));
