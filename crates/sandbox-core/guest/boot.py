@@ -21,23 +21,13 @@ Spec = type(sys.__spec__)
 
 
 class Package:
-    """Imports `_atlas` from memory. A bundle is names and sources, with NUL between them."""
+    """Imports `_atlas` from memory, and lets go of each module's code once it has run."""
 
-    def __init__(self, bundle: bytes) -> None:
-        parts = bundle.decode().split("\0")
-        self.sources = dict(zip(parts[::2], parts[1::2], strict=True))
-        self.compiled = {}
-        # Compiling takes longer than the rest of start-up, so our own images do it at build time.
-        try:
-            with open(COMPILED, "rb") as file:
-                built_from, compiled = marshal.loads(file.read())
-        except OSError:
-            return
-        if built_from == bundle:
-            self.compiled = compiled
+    def __init__(self, modules: "dict[str, CodeType | str]") -> None:
+        self.modules = modules
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> object:
-        if name not in self.sources:
+        if name not in self.modules:
             return None
         return Spec(name, self, is_package=name == "_atlas")  # type: ignore[arg-type]
 
@@ -46,10 +36,28 @@ class Package:
 
     def exec_module(self, module: object) -> None:
         scope = vars(module)
-        exec(self.compiled.get(scope["__name__"]) or self.compile(scope["__name__"]), scope)
+        code = self.modules.pop(scope["__name__"])
+        exec(compiled(scope["__name__"], code) if isinstance(code, str) else code, scope)
 
-    def compile(self, name: str) -> "CodeType":
-        return compile(self.sources[name], "<" + name + ">", "exec", optimize=2)
+
+def sources(bundle: bytes) -> "dict[str, str]":
+    """A bundle is names and sources, with NUL between them."""
+    parts = bundle.decode().split("\0")
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def compiled(name: str, source: str) -> "CodeType":
+    return compile(source, "<" + name + ">", "exec", optimize=2)
+
+
+def unpack(bundle: bytes) -> Package:
+    # Compiling takes longer than the rest of start-up, so our own images do it at build time.
+    try:
+        with open(COMPILED, "rb") as file:
+            built_from, modules = marshal.loads(file.read())
+    except OSError:
+        built_from = None
+    return Package(modules if built_from == bundle else dict(sources(bundle)))
 
 
 def read(size: int) -> bytes:
@@ -62,16 +70,16 @@ def read(size: int) -> bytes:
 def precompile(path: str) -> None:
     with open(path, "rb") as file:
         bundle = file.read()
-    package = Package(bundle)
+    modules = {name: compiled(name, source) for name, source in sources(bundle).items()}
     with open(COMPILED, "wb") as file:
-        marshal.dump((bundle, {name: package.compile(name) for name in package.sources}), file)
+        marshal.dump((bundle, modules), file)
 
 
 def serve() -> None:
     sys.path[:] = [entry for entry in sys.path if entry]
     # A site hook of the image may have printed. The host skips whatever precedes the greeting.
     os.write(1, GREETING)
-    sys.meta_path.insert(0, Package(read(int.from_bytes(read(4), "big"))))  # type: ignore[arg-type]
+    sys.meta_path.insert(0, unpack(read(int.from_bytes(read(4), "big"))))  # type: ignore[arg-type]
     from _atlas import supervisor
 
     supervisor.main()

@@ -75,6 +75,11 @@ class Child:
         peak, self.peak_kib = self.peak_kib * 1024, 0
         return peak
 
+    def begin_anew(self) -> None:
+        """Forgets the last step's mail, and its peak of memory."""
+        self.mailbox.clear()
+        kernel.adjust(f"/proc/{self.pid}/clear_refs", b"5")
+
     def close(self) -> None:
         for fd in self.fds:
             os.close(fd)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import _io
 import gc
 import sys
-from os import WNOHANG, kill, listdir, waitpid
+from os import WNOHANG, kill, waitpid
 
 from _atlas import SCRATCH, failure, imports, kernel, mailbox, plain, program
 
@@ -97,22 +97,14 @@ def wait_for_new_threads(before: list[Any]) -> None:
             return
 
 
-def has_open_files() -> bool:
-    """Spares a search of the whole heap when no descriptor is open that it could find."""
-    try:
-        # The standard streams, the worker's two pipes, and the listing's own.
-        return len(listdir("/proc/self/fd")) != 6
-    except OSError:
-        return True
-
-
 def open_files() -> list[Any]:
     return [item for item in gc.get_objects() if issubclass(type(item), _io._IOBase)]
 
 
-def flush_files() -> None:
+def flush_files(search: bool) -> None:
+    """A `search` of the whole heap is of use only if the code has a descriptor open."""
     flush_standard_streams()
-    if has_open_files():
+    if search:
         apply("flush", open_files())
     kernel.flush_c_streams()
 

@@ -6,7 +6,7 @@ import sys
 from os import listdir
 from os.path import isfile
 
-from _atlas import SCRATCH, STARTUP_MODULES
+from _atlas import SCRATCH, STARTUP_MODULES, scratch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def add_scratch() -> None:
 def shadowed() -> list[str]:
     """Names the preloaded modules that a file in scratch would have replaced."""
     try:
-        entries = listdir(SCRATCH)
+        entries = listdir(scratch.quickest_path())
     except OSError:
         return []
     return [

@@ -19,6 +19,7 @@ SIGCONT: int = _signal.SIGCONT
 
 CGROUP = "/sys/fs/cgroup/"
 PR_SET_DUMPABLE = 4
+SA_NOCLDSTOP = 1
 
 
 # This much of `ctypes` is all that we need, and importing it whole takes a tenth of our start-up.
@@ -47,7 +48,8 @@ def _checked(name: str) -> Callable[..., int]:
     return call
 
 
-_prctl, _memfd_create, _signalfd = map(_checked, ("prctl", "memfd_create", "signalfd"))
+_prctl, _memfd_create = map(_checked, ("prctl", "memfd_create"))
+_sigaction, _signalfd = map(_checked, ("sigaction", "signalfd"))
 _fflush, syscall = (_Function((name, _Libc)) for name in ("fflush", "syscall"))  # type: ignore[arg-type]
 
 
@@ -66,18 +68,23 @@ def memory_file() -> int:
 
 
 def child_signals() -> int:
-    """Returns a descriptor that is readable when a child has changed state.
+    """Returns a descriptor that is readable when a child has ended.
 
     PID 1 is immune to every signal that it has no handler for, so it must have none.
     """
     _signal.signal(SIGINT, _signal.SIG_DFL)
     _signal.pthread_sigmask(_signal.SIG_SETMASK, [_signal.SIGCHLD])
+    # A session's worker is stopped and continued at each step, and that is no news. The flags of
+    # `struct sigaction` follow a pointer and a set of signals.
+    flags = SA_NOCLDSTOP.to_bytes(4, sys.byteorder)
+    _sigaction(_signal.SIGCHLD, bytes(8 + 128) + flags + bytes(12), None)
     mask = (1 << _signal.SIGCHLD - 1).to_bytes(8, sys.byteorder).ljust(128, b"\0")
     return _signalfd(-1, mask, os.O_CLOEXEC | os.O_NONBLOCK)
 
 
 def restore_signals() -> None:
     """Undoes `child_signals` in a worker."""
+    _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
     _signal.pthread_sigmask(_signal.SIG_SETMASK, [])
     on_interrupt(_signal.default_int_handler)
 
@@ -119,6 +126,18 @@ def read(*paths: str) -> bytes:
         finally:
             os.close(fd)
     return b""
+
+
+def adjust(path: str, value: bytes) -> None:
+    """Writes one of the kernel's settings, if it exists and may be written."""
+    try:
+        fd = os.open(path, os.O_WRONLY)
+        try:
+            os.write(fd, value)
+        finally:
+            os.close(fd)
+    except OSError:
+        return
 
 
 def field(text: bytes, name: bytes) -> bytes:

@@ -27,20 +27,20 @@ def open_table(path: str) -> int | None:
     return os.open(path, os.O_RDONLY) if os.access(path, os.R_OK) else None
 
 
-def inodes_in_use() -> list[int]:
-    return [usage.f_files - usage.f_ffree for usage in map(os.statvfs, WRITABLE)]
-
-
 class Baseline:
     """The container as it was before any code ran."""
 
     def __init__(self) -> None:
         self.tables = [fd for fd in map(open_table, TABLES) if fd is not None]
         self.sockets = open_table("/proc/net/sockstat")
-        self.queues = "/dev/mqueue" if os.path.isdir("/dev/mqueue") else None
-        self.inodes = inodes_in_use()
+        self.queues = open_table("/dev/mqueue")
+        self.folders = [os.open(path, os.O_RDONLY) for path in WRITABLE]
+        self.inodes = self._inodes_in_use()
         self.counts_inodes = all(os.statvfs(path).f_files for path in WRITABLE)
         self.state = self._state()
+
+    def _inodes_in_use(self) -> list[int]:
+        return [usage.f_files - usage.f_ffree for usage in map(os.statvfs, self.folders)]
 
     def _state(self) -> tuple[object, ...]:
         tcp = [] if self.sockets is None else os.pread(self.sockets, 1024, 0).split()
@@ -58,7 +58,7 @@ class Baseline:
     def has_files(self) -> bool:
         """Counts files instead of listing them, so that no name enters this process."""
         if self.counts_inodes:
-            return inodes_in_use() != self.inodes
+            return self._inodes_in_use() != self.inodes
         return any(map(is_occupied, WRITABLE))
 
     def holds(self) -> bool:
@@ -70,7 +70,7 @@ def is_occupied(folder: str) -> bool:
 
 
 def remove_program(name: str) -> None:
-    path = f"{SCRATCH}/{name}"
+    path = scratch.ROOT + name.encode()
     try:
         if os.lstat(path).st_mtime_ns == scratch.PROGRAM_TIME_NS:
             os.unlink(path)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+from os import getcwd
 
 from _atlas import SCRATCH, plain, wire
 
@@ -11,7 +12,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-ROOT = os.fsencode(SCRATCH) + b"/"
+# The supervisor never leaves scratch. Where the root is a FUSE file system, as on many rootless
+# engines, each absolute path costs a round trip to its server: a tenth of a short run.
+ROOT = b"./"
 MAX_FILES = 1000
 MAX_PATH = 1024
 CACHES = {b"__pycache__", b".cache", b".pytest_cache", b".mypy_cache", b".ruff_cache"}
@@ -19,8 +22,16 @@ CACHES = {b"__pycache__", b".cache", b".pytest_cache", b".mypy_cache", b".ruff_c
 PROGRAM_TIME_NS = 1_600_000_000_123_456_789
 
 
+def quickest_path() -> str:
+    """Names scratch for a worker, whose code may have changed directory."""
+    try:
+        return "." if getcwd() == SCRATCH else SCRATCH
+    except OSError:
+        return SCRATCH
+
+
 def free_bytes() -> int:
-    usage = os.statvfs(SCRATCH)
+    usage = os.statvfs(ROOT)
     return usage.f_bavail * usage.f_frsize if usage.f_favail else 0
 
 

@@ -35,6 +35,7 @@ def main() -> None:
         sys.exit(1)
     worker.prepare()
     preload.load(common=bool(ahead_of_time), own=bool(pooled))
+    os.chdir(SCRATCH)
     supervisor = Supervisor(host, Meters(memory), capacity, bool(reuse))
     if ahead_of_time and not reuse:
         supervisor.rehearse()
@@ -70,7 +71,7 @@ class Supervisor:
         os.close(host.reader)
         os.close(host.writer)
         host.reader, host.writer = streams
-        os.unlink(f"{SCRATCH}/main.py")
+        os.unlink("main.py")
 
     def serve(self, idle_s: int) -> None:
         requests = select.poll()
@@ -143,7 +144,7 @@ class Supervisor:
             # Nothing runs between steps, so the time limit covers threads and timers too.
             kernel.signal_all(kernel.SIGSTOP)
         if worker_kept and wait_status is None:
-            child.mailbox.clear()
+            child.begin_anew()
         elif order.lifetime == "step" or end.get("reusable"):
             child.close()
             self.child = Child(self.capacity)

@@ -6,7 +6,7 @@ import _thread
 import atexit
 import os
 import sys
-from os import _exit, fstat, getpid, write
+from os import _exit, fstat, getpid, listdir, write
 
 from _atlas import SCRATCH, ending, figures, imports, kernel, mailbox, scratch, values, wire
 from _atlas.program import RESULT, assignments
@@ -25,8 +25,8 @@ _CODE = b"def f(x):\n    return [y for y in x if y]\nprint(6 * 7)\n{'a': f(INPUT
 _INPUT = b'{"a": [1, 2.5, "b"]}'
 _HEADER = b"main.py rehearsal 1 0 %d %d 0" % (len(_CODE), len(_INPUT))
 REHEARSAL = len(_HEADER).to_bytes(2, "big") + _HEADER + _CODE + _INPUT
-# Our two descriptors sit far above those that the code will be given.
-REQUESTS, MARKS = 1000, 1001
+# Our descriptors sit far above those that the code will be given.
+REQUESTS, MARKS, DESCRIPTORS = 1000, 1001, 1002
 # Frames between the top of the stack and the code, which a script would not have.
 OUR_FRAMES = 10
 
@@ -69,11 +69,12 @@ def main(mail: mailbox.Mailbox, requests: int, marks: int, stdout: int, stderr: 
     os.dup2(stderr, 2)
     os.dup2(requests, REQUESTS, inheritable=False)
     os.dup2(marks, MARKS, inheritable=False)
-    os.closerange(3, REQUESTS)
     kernel.set_dumpable(True)
+    os.dup2(os.open("/proc/self/fd", os.O_RDONLY), DESCRIPTORS, inheritable=False)
+    os.closerange(3, REQUESTS)
     kernel.restore_signals()
     # When memory runs out the kernel should pick this process, and not the one that reports it.
-    set_own("oom_score_adj", b"1000")
+    kernel.adjust("/proc/self/oom_score_adj", b"1000")
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()
     while True:
@@ -81,13 +82,12 @@ def main(mail: mailbox.Mailbox, requests: int, marks: int, stdout: int, stderr: 
         current.serve()
 
 
-def set_own(name: str, value: bytes) -> None:
+def has_open_files() -> bool:
     try:
-        fd = os.open(f"/proc/self/{name}", os.O_WRONLY)
-        write(fd, value)
-        os.close(fd)
+        # The standard streams, our three, and the listing's own.
+        return len(listdir(DESCRIPTORS)) != 7
     except OSError:
-        pass
+        return True
 
 
 def read_exactly(size: int) -> bytearray:
@@ -156,7 +156,7 @@ class Worker:
             self.load_stdin(stdin_size)
         path = self.scope["__file__"] = f"{SCRATCH}/{name}"
         sys.argv[:] = [name]
-        save_program(path, code)
+        save_program(f"{scratch.quickest_path()}/{name}", code)
         if has_files or self.steps:
             imports.make_way_for_scratch()
         figures.begin(self.mail)
@@ -204,8 +204,6 @@ class Worker:
         before, assigned = self.scope.get(RESULT, self), assignments()
         threads = ending.running_threads()
         outcome = ending.Outcome(filename, source)
-        if self.steps > 1:
-            set_own("clear_refs", b"5")
 
         def execute() -> None:
             nonlocal outcome
@@ -223,7 +221,7 @@ class Worker:
         ending.report(outcome, self.mail)
         if finished and capture:
             self.unless_interrupted(answer)
-        ending.flush_files()
+        ending.flush_files(search=has_open_files())
         return outcome.exit_code
 
     def unless_interrupted(self, work: Callable[[], None]) -> bool:
