@@ -25,6 +25,7 @@ use crate::{
 
 const TRIVIAL: &str = "print(6 * 7)";
 const PANDAS: &str = "import pandas as pd; print(pd.Series([20, 22]).sum())";
+const MB: f64 = (1 << 20) as f64;
 const BASELINE: &str = "baseline recipe";
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
@@ -299,15 +300,19 @@ impl Bench {
         let usage = async || {
             let stats = self.baseline.api.stats(&id, None).next().await.context("no stats")??;
             let cpu = stats.cpu_stats.and_then(|cpu| cpu.cpu_usage?.total_usage);
-            stats.memory_stats.and_then(|memory| memory.usage).zip(cpu).context("no usage")
+            stats.memory_stats.zip(cpu).context("no usage")
         };
         let (_, before) = usage().await?;
         tokio::time::sleep(Duration::from_secs(5)).await;
         let (memory, after) = usage().await?;
         sandbox.shutdown().await;
-        let (memory, cpu) = (memory as f64 / 1e6, (after - before) / 1000);
+        let total = memory.usage.context("no usage")?;
+        let cached = memory.stats.and_then(|all| all.get("cache").or(all.get("file")).copied());
+        let [total, cached] = [total, cached.context("no usage")?].map(|n| n as f64 / MB);
+        let cpu = (after - before) / 1000;
         Ok(vec![format!(
-            "An idle warm container holds {memory:.1} MB, and used {cpu} µs of CPU in 5 s."
+            "An idle warm container holds {total:.1} MB, of which {cached:.1} MB is the kernel's \
+             cache of files, and used {cpu} µs of CPU in 5 s."
         )])
     }
 }
