@@ -1,7 +1,7 @@
 //! The engine fails, by way of a proxy. Each request gets one answer, code never runs twice, the
 //! pool recovers, and nothing is left.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use atlas_tests::{
     cli::{self, Live, atlas},
@@ -14,7 +14,7 @@ use futures_util::future::join_all;
 use sandbox_core::{ErrorKind, Request, Sandbox, Status};
 use sandbox_docker::Docker;
 use serde_json::json;
-use tokio::time::timeout;
+use tokio::{sync::Notify, time::timeout};
 
 use crate::library::announced;
 
@@ -167,6 +167,23 @@ async fn futures_cancelled_at_random_points_leak_nothing() {
     assert!(sandbox.run(Request::new("1")).await.unwrap().ok());
     drop(sandbox);
     containers.gone_within(30).await;
+}
+
+#[tokio::test]
+async fn a_container_being_created_at_shutdown_is_removed_without_being_started() {
+    needs_engine!();
+    let rig = Rig::new(1).await;
+    let creating = Arc::new(Notify::new());
+    let signal = creating.clone();
+    rig.proxy.edit_create(move |_| signal.notify_one());
+    rig.proxy.break_next("/start", Fault::Drop);
+    let (warmed, ()) = tokio::join!(rig.sandbox.warm_up(), async {
+        creating.notified().await;
+        rig.sandbox.shutdown().await;
+    });
+    assert_eq!(warmed.unwrap_err().kind(), ErrorKind::Closed);
+    assert!(!rig.proxy.has_fired());
+    rig.containers.gone_within(20).await;
 }
 
 #[tokio::test]

@@ -10,6 +10,7 @@ use std::{fmt, pin::Pin, sync::Arc};
 
 use async_trait::async_trait;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_util::sync::CancellationToken;
 
 use crate::{Error, Image, Limits};
 
@@ -51,12 +52,25 @@ pub struct Launch {
     pub environment: Vec<(String, String)>,
     /// The memory, scratch, CPU and process limits. Time and output are the caller's concern.
     pub limits: Limits,
+    pub(crate) withdrawn: CancellationToken,
 }
 
 impl Launch {
     /// A launch with no variables of its own.
     pub fn new(image: Image, command: Vec<String>, limits: Limits) -> Self {
-        Self { image, command, environment: Vec::new(), limits }
+        Self {
+            image,
+            command,
+            environment: Vec::new(),
+            limits,
+            withdrawn: CancellationToken::new(),
+        }
+    }
+
+    /// Whether the process is no longer wanted. A backend that has not started it yet should undo
+    /// its work so far, and return an error.
+    pub fn is_withdrawn(&self) -> bool {
+        self.withdrawn.is_cancelled()
     }
 }
 

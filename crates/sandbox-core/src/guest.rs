@@ -20,6 +20,7 @@ use tokio::{
 };
 use tokio_util::{
     codec::FramedRead,
+    sync::CancellationToken,
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
 
@@ -61,6 +62,8 @@ pub(crate) struct Launcher {
     pub(crate) churn: Arc<Semaphore>,
     /// The image has `python` and no `python3`.
     pub(crate) plain_python: AtomicBool,
+    /// Cancelled at shutdown.
+    pub(crate) closing: CancellationToken,
 }
 
 impl Launcher {
@@ -131,7 +134,8 @@ impl Launcher {
             ("MKL_NUM_THREADS", &threads),
         ];
         let environment = environment.map(|(name, value)| (name.into(), value.into())).into();
-        Launch { environment, ..Launch::new(self.image.clone(), command, limits) }
+        let withdrawn = self.closing.clone();
+        Launch { environment, withdrawn, ..Launch::new(self.image.clone(), command, limits) }
     }
 
     fn unusable(&self, fault: &str) -> Error {

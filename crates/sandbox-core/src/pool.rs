@@ -64,7 +64,7 @@ pub(crate) struct Pool {
 
 impl Pool {
     pub(crate) fn new(launcher: Launcher, capacity: usize) -> Self {
-        let (slots, waiting, closing) = Default::default();
+        let ((slots, waiting), closing) = (Default::default(), launcher.closing.clone());
         Self { launcher: Arc::new(launcher), capacity, slots, waiting, closing }
     }
 
@@ -124,7 +124,7 @@ impl Pool {
                 return Err(Error::closed());
             }
             let mut launch = std::pin::pin!(launcher.launch(limits, || !waiting.is_empty()));
-            // A container that is nearly there is quicker to finish and remove than to abandon.
+            // Abandoning a launch would leave its container to be removed later, after shutdown.
             let grace = closing.cancelled().then(|()| tokio::time::sleep(Duration::from_secs(2)));
             tokio::select! {
                 launched = &mut launch => launched,

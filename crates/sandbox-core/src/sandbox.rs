@@ -265,6 +265,7 @@ impl SandboxBuilder {
             alive: Default::default(),
             churn: Arc::new(Semaphore::new((2 * (concurrency + warm)).min(32))),
             plain_python: Default::default(),
+            closing: Default::default(),
         };
         Sandbox(Arc::new(Shared {
             pool: Pool::new(launcher, if self.reuse { warm.max(concurrency) } else { warm }),

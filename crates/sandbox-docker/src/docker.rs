@@ -75,7 +75,7 @@ impl Docker {
         let Inner { client, engine, images, runtime, labels } = &*self.0;
         let image = images.get(&launch.image, false).await?;
         let settings = settings::container(launch, &image, runtime.as_deref(), labels.clone());
-        process::start(client, settings, engine.shares_kernel(runtime.as_deref())).await
+        process::start(client, settings, engine.shares_kernel(runtime.as_deref()), launch).await
     }
 }
 

@@ -33,6 +33,8 @@ pub(crate) enum Fault {
     NoProgram(String),
     #[error("cannot {step}: {cause}\n{remedy}")]
     Build { step: String, cause: String, remedy: &'static str },
+    #[error("the sandbox was shut down; make a new one")]
+    Withdrawn,
 }
 
 impl Fault {
@@ -50,6 +52,7 @@ impl From<Fault> for Error {
             Fault::Unreachable { .. } | Fault::Endpoint { .. } | Fault::Refused { .. } => {
                 ErrorKind::Unavailable
             }
+            Fault::Withdrawn => ErrorKind::Closed,
             Fault::Forbidden { .. } => ErrorKind::PermissionDenied,
             Fault::Unenforceable(_) => ErrorKind::Unconfined,
             Fault::Invalid(_) => ErrorKind::InvalidInput,

@@ -14,7 +14,7 @@ use std::{
 use async_trait::async_trait;
 use bollard::{container::LogOutput, models::ContainerCreateBody};
 use futures_util::{StreamExt, future::ready};
-use sandbox_core::backend::{Control, Ending, Process};
+use sandbox_core::backend::{Control, Ending, Launch, Process};
 use tokio::{
     runtime::Handle,
     time::{Instant, sleep, timeout, timeout_at},
@@ -29,15 +29,19 @@ pub(crate) async fn start(
     client: &Client,
     settings: ContainerCreateBody,
     shares_kernel: bool,
+    launch: &Launch,
 ) -> Result<Process, Fault> {
     // The name is ours before the container exists, so it can be removed whatever the reply.
     let name = format!("atlas-sandbox-{:016x}", fastrand::u64(..));
-    let program = settings.entrypoint.iter().flatten().next().cloned().unwrap_or_default();
     let chaperone = Chaperone::new(client.clone(), name.clone());
     let started = async {
         let warnings = client.create(&name, settings).await?;
         if let Some(warning) = warnings.iter().find(|warning| discards_a_limit(warning)) {
             return Err(Fault::Unenforceable(format!("a limit ({warning})")));
+        }
+        // Starting is most of a container's cost.
+        if launch.is_withdrawn() {
+            return Err(Fault::Withdrawn);
         }
         let streams = client.attach(&name).await?;
         client.start(&name).await.map(|()| streams)
@@ -49,7 +53,7 @@ pub(crate) async fn start(
             if client.remove(&name).await.is_ok() {
                 chaperone.dismiss();
             }
-            return Err(explained(fault, program));
+            return Err(explained(fault, launch.command.first().cloned().unwrap_or_default()));
         }
     };
     chaperone.dismiss();

@@ -160,7 +160,7 @@ impl Builder<'_> {
         let command = ["python3", "-c", ASK_PYTHON].map(String::from).into();
         let launch = Launch::new(Image::named(&base.id), command, Limits::default());
         let settings = settings::container(&launch, base, None, owner::labels());
-        let mut process = process::start(self.client, settings, true).await?;
+        let mut process = process::start(self.client, settings, true, &launch).await?;
         let mut answer = String::new();
         let mut stdout = (&mut process.stdout).take(1024);
         // An answer that is cut short fails the caller's parsing.
