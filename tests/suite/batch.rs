@@ -26,16 +26,18 @@ async fn lines_are_read_however_they_were_saved() {
 #[tokio::test]
 async fn a_bad_line_is_named_and_the_rest_go_on() {
     needs_engine!();
-    let input = b"{\"code\": \n\n[1]\n{\"id\": 4}\n{\"code\": 5}\n\"\xe9\"\n{\"code\": \"1\", \"mem_mb\": 0}\n{\"code\": \"8\"}";
+    let input = b"{\"code\": \n\n[1]\n{\"id\": 4}\n{\"code\": 5}\n\"\xe9\"\n{\"code\": \"1\", \"mem_mb\": 0}\n{}\r{}\n```\n{\"code\": \"8\"}";
     let finished = cli::finish(&mut atlas(&["batch", "-"]), input).await.success();
     let results = finished.json_lines();
     let causes = [
         "1: EOF",
-        "3: invalid type",
+        "3: it is an array",
         "4: `code` is missing",
         "5: `code` must be",
         "6: it is not UTF-8",
         "7: mem_mb",
+        "8: its lines end in CR",
+        "9: \"```\" is not a JSON object",
     ];
     for (result, cause) in results.iter().zip(causes) {
         assert!(
@@ -46,8 +48,8 @@ async fn a_bad_line_is_named_and_the_rest_go_on() {
             "{result}"
         );
     }
-    assert_eq!((&results[2]["id"], &results[6]["result"]), (&json!(4), &json!(8)));
-    assert!(finished.stderr.ends_with(": 1 ok, 6 invalid_request\n"), "{finished:?}");
+    assert_eq!((&results[2]["id"], &results[8]["result"]), (&json!(4), &json!(8)));
+    assert!(finished.stderr.ends_with(": 1 ok, 8 invalid_request\n"), "{finished:?}");
 }
 
 #[tokio::test]

@@ -68,7 +68,8 @@ pub(crate) fn chord(names: &[String]) -> Result<Vec<String>, String> {
     let mut keys = Vec::new();
     for name in names {
         let parts = one(name).map(|key| vec![key]).or_else(|| name.split('+').map(one).collect());
-        keys.extend(parts.ok_or_else(|| format!("{name:.40?} is not a key; use `type` for text"))?);
+        let unknown = || format!("{:?} is not a key; use `type` for text", format!("{name:.40}"));
+        keys.extend(parts.ok_or_else(unknown)?);
     }
     if keys.len() > 6 {
         return Err("a chord has at most 6 keys; use `type` for text".into());
@@ -109,5 +110,6 @@ mod tests {
         for unknown in ["", "HYPER", "F13", "é", "ctrl+"] {
             assert!(read(unknown).is_err(), "{unknown}");
         }
+        assert!(read(&"x".repeat(9999)).unwrap_err().len() < 100);
     }
 }

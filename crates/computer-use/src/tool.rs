@@ -132,7 +132,7 @@ impl Computer {
             }
         }
         let typed = if let Kind::Type { text } = &shown.kind {
-            format!(" {text:.200?}")
+            format!(" {:?}", format!("{text:.200}"))
         } else {
             String::new()
         };

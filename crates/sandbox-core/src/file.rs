@@ -28,7 +28,8 @@ impl GuestPath {
         } else {
             return Ok(Self(name.to_owned()));
         };
-        Err(Error::invalid(format!("{name:.200?} cannot be a file's name: {fault}; rename it")))
+        let name = format!("{name:.200}");
+        Err(Error::invalid(format!("{name:?} cannot be a file's name: {fault}; rename it")))
     }
 
     pub(crate) fn as_str(&self) -> &str {
@@ -202,6 +203,11 @@ mod tests {
                 prop_assert!(!name.contains(char::is_control));
             }
         }
+    }
+
+    #[test]
+    fn a_long_name_is_quoted_only_in_part() {
+        assert!(GuestPath::parse(&"x".repeat(9999)).unwrap_err().to_string().len() < 300);
     }
 
     #[test]

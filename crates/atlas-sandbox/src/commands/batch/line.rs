@@ -33,6 +33,21 @@ fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidInput, message)
 }
 
+/// `{:?}` ignores a precision, so the text is cut first.
+fn quoted(text: &str) -> String {
+    format!("{:?}", format!("{text:.60}"))
+}
+
+fn not_an_object(text: &str, error: &serde_json::Error) -> Error {
+    let cause = match text.trim_start().chars().next() {
+        Some('[') => "it is an array (`jq -c '.[]'` splits one)".into(),
+        Some('{') if text.contains("}\r{") => "its lines end in CR alone, not LF or CRLF".into(),
+        Some('{') => error.to_string().replace("line 1 ", ""),
+        _ => format!("{} is not a JSON object", quoted(text)),
+    };
+    invalid(format!("{cause}; write one JSON object a line, such as {{\"code\": \"1 + 1\"}}"))
+}
+
 impl Line {
     pub(super) fn refused(number: u64, bytes: usize, error: Error) -> Self {
         Self { number, bytes, id: None, session: None, close: false, request: Err(error) }
@@ -52,13 +67,8 @@ impl Line {
 
     fn read(&mut self, text: &str) -> Result<Request, Error> {
         // Files that were joined with `cat` have a BOM in the middle.
-        let fields = serde_json::from_str(text.trim_start_matches('\u{feff}').trim_end());
-        let mut fields = Fields(fields.map_err(|error| {
-            let cause = error.to_string().replace("line 1 ", "");
-            invalid(format!(
-                "{cause:.200}; write one JSON object a line, such as {{\"code\": \"1 + 1\"}}"
-            ))
-        })?);
+        let text = text.trim_start_matches('\u{feff}').trim_end();
+        let mut fields = Fields(serde_json::from_str(text).map_err(|e| not_an_object(text, &e))?);
         let id = fields.0.remove("id").map(|id| RawValue::from_string(id.get().replace('\r', " ")));
         self.id = id.and_then(Result::ok);
         self.session = match fields.take("session", "a string or a number")? {
@@ -79,7 +89,7 @@ impl Line {
         // A misspelt limit would otherwise be silently ignored.
         match fields.0.keys().next() {
             Some(name) => {
-                Err(invalid(format!("{name:.60?} is not a field; the fields are {FIELDS}")))
+                Err(invalid(format!("{} is not a field; the fields are {FIELDS}", quoted(name))))
             }
             None => Ok(request),
         }
@@ -124,7 +134,7 @@ impl<'a> Fields<'a> {
             let bytes = match contents {
                 Contents::Text(text) => text.into_bytes(),
                 Contents::Binary { base64 } => BASE64_STANDARD.decode(base64).map_err(|error| {
-                    invalid(format!("the file {name:.60?} is not base64: {error}"))
+                    invalid(format!("the file {} is not base64: {error}", quoted(&name)))
                 })?,
             };
             request = request.files([InputFile::new(&name, bytes)?]);
