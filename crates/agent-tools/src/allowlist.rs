@@ -197,12 +197,11 @@ fn parse(pattern: &str) -> Option<Rule> {
 
 fn endpoint(url: &Url) -> Result<(Host, u16), Refusal> {
     let host = url.host().filter(|_| matches!(url.scheme(), "http" | "https"));
-    host.and_then(|host| canonical(host.to_owned())).zip(url.port_or_known_default()).ok_or_else(
-        || {
-            let reason = "only http and https URLs with a plain host can be opened".into();
-            Refusal { target: format!("{:.200}", url.as_str()), reason, allow: None }
-        },
-    )
+    let port = url.port_or_known_default().filter(|&port| port > 0);
+    host.and_then(|host| canonical(host.to_owned())).zip(port).ok_or_else(|| {
+        let reason = "only http and https URLs with a plain host and port can be opened".into();
+        Refusal { target: format!("{:.200}", url.as_str()), reason, allow: None }
+    })
 }
 
 /// One spelling for each host. A name is also kept to what is safe to paste into a shell, since we
@@ -215,7 +214,9 @@ fn canonical(host: Host) -> Option<Host> {
                 !label.is_empty()
                     && label.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
             };
-            (name.len() < 254 && name.split('.').all(is_label)).then(|| Host::Domain(name.into()))
+            let is_plain =
+                name.len() < 254 && !name.starts_with('-') && name.split('.').all(is_label);
+            is_plain.then(|| Host::Domain(name.into()))
         }
         Host::Ipv6(address) => Some(host_of(address.to_canonical())),
         address => Some(address),
@@ -288,6 +289,14 @@ mod tests {
             "::1",
         ] {
             assert!(Allowlist::new().allow(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn no_advice_is_given_that_the_command_line_would_refuse() {
+        for url in ["http://a.test:0", "http://-a.test", "http://a$b.test"] {
+            let refusal = list("docs.test").check(&url.parse().unwrap()).unwrap_err();
+            assert_eq!(refusal.allow(), None, "{url}");
         }
     }
 
