@@ -1,6 +1,6 @@
 //! The examples, `ask`, `browse` and `mcp`, end to end.
 
-use std::{fs, process::Stdio};
+use std::{fs, process::Stdio, time::Duration};
 
 use agent_tools::{Agent, RunPython};
 use atlas_tests::{
@@ -11,7 +11,7 @@ use atlas_tests::{
     web::{Site, Tripwire},
 };
 use serde_json::{Value, json};
-use tokio::process::Command;
+use tokio::{io::AsyncWriteExt, process::Command, time::timeout};
 
 async fn example(name: &str, script: &Script) -> Finished {
     let mut command = cli::command(&format!("examples/{name}"), &[""; 0]);
@@ -201,6 +201,33 @@ async fn pypis_client_can_use_the_mcp_server() {
         .success();
 }
 
+async fn mcp_in_use() -> Live {
+    let mut mcp = Live::start(&mut atlas(&["mcp"]));
+    let client = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "", "version": ""}});
+    mcp.ask(&json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": client})).await;
+    mcp.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).await;
+    assert!(mcp.ask(&json!({"jsonrpc": "2.0", "id": 2, "method": "tools/list"})).await["result"]["tools"].is_array());
+    mcp
+}
+
+#[tokio::test]
+async fn mcp_ends_when_its_client_closes_either_stream() {
+    needs_engine!();
+    let mut deaf = mcp_in_use().await;
+    drop(deaf.lines);
+    let ping = b"{\"jsonrpc\": \"2.0\", \"id\": 3, \"method\": \"ping\"}\n";
+    deaf.stdin.write_all(ping).await.unwrap();
+    let mut mute = mcp_in_use().await;
+    drop(mute.stdin);
+    for (child, containers, code) in
+        [(&mut deaf.child, deaf.containers, 141), (&mut mute.child, mute.containers, 0)]
+    {
+        let ended = timeout(Duration::from_secs(60), child.wait()).await;
+        assert_eq!(ended.unwrap().unwrap().code(), Some(code));
+        containers.gone_within(0).await;
+    }
+}
+
 #[tokio::test]
 async fn a_signal_ends_ask_and_mcp_cleanly() {
     needs_engine!();
@@ -212,12 +239,7 @@ async fn a_signal_ends_ask_and_mcp_cleanly() {
     atlas_tests::eventually("the second step", 60, async || script.received().await.len() == 2)
         .await;
 
-    let mut mcp = Live::start(&mut atlas(&["mcp"]));
-    let client = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "", "version": ""}});
-    mcp.ask(&json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": client})).await;
-    mcp.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).await;
-    assert!(mcp.ask(&json!({"jsonrpc": "2.0", "id": 2, "method": "tools/list"})).await["result"]["tools"].is_array());
-
+    let mcp = mcp_in_use().await;
     for (mut live, signal, code) in [(ask, "INT", 130), (mcp, "TERM", 143)] {
         live.signal(signal).await;
         assert_eq!(live.child.wait().await.unwrap().code(), Some(code));

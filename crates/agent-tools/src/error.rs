@@ -24,6 +24,8 @@ pub enum ErrorKind {
     BrowserLost,
     /// The browser could not do what was asked, and still works.
     Page,
+    /// An MCP client has closed the stream that carries our replies.
+    ClientGone,
 }
 
 impl Error {

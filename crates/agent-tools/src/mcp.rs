@@ -10,13 +10,15 @@ use rmcp::{
     service::RequestContext,
 };
 use serde_json::{Value, json};
-use tokio::sync::OnceCell;
+use tokio::{io, sync::OnceCell};
 
-use crate::{Context, Error, RunPython, RunPythonBuilder, ToolError, ToolOutput, tool::AnyTool};
+use crate::{
+    Context, Error, ErrorKind, RunPython, RunPythonBuilder, ToolError, ToolOutput, tool::AnyTool,
+};
 
 const RESET: &str = "reset_python";
 
-/// Serves one client on standard input and output, until it hangs up.
+/// Serves one client on standard input and output, until it hangs up or stops reading.
 ///
 /// The tool is built when it is first asked for, so that building an image does not hold up the
 /// handshake.
@@ -25,8 +27,20 @@ pub async fn serve_stdio(python: RunPythonBuilder) -> Result<(), Error> {
         Error::invalid(format!("MCP: {error}; this command is for an MCP client to start"))
     };
     let server = Server { settings: python, python: OnceCell::new() };
-    let running = server.serve(rmcp::transport::stdio()).await.map_err(|error| failed(&error))?;
-    running.waiting().await.map(drop).map_err(|error| failed(&error))
+    // rmcp would go on serving after a reply could not be written, so the writing is done here.
+    let (replies, mut to_write) = io::duplex(1 << 16);
+    let serve = async {
+        let running = server.serve((io::stdin(), replies)).await.map_err(|error| failed(&error))?;
+        running.waiting().await.map(drop).map_err(|error| failed(&error))
+    };
+    let write = async {
+        io::copy(&mut to_write, &mut io::stdout()).await.map_err(|error| {
+            let message = format!("MCP: cannot reply: {error}; start the client again");
+            Error::new(ErrorKind::ClientGone, message)
+        })
+    };
+    let (served, _) = tokio::try_join!(async { Ok(serve.await) }, write)?;
+    served
 }
 
 struct Server {

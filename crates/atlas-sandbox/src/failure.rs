@@ -62,6 +62,7 @@ impl From<agent_tools::Error> for Failure {
             agent_tools::ErrorKind::InvalidInput => BAD_INPUT,
             agent_tools::ErrorKind::Sandbox(kind) => code_of(kind),
             agent_tools::ErrorKind::Page | agent_tools::ErrorKind::BrowserLost => 1,
+            agent_tools::ErrorKind::ClientGone => return Self::signal(SIGPIPE),
             _ => UNAVAILABLE,
         };
         Self::new(code, error)
