@@ -166,6 +166,17 @@ async fn a_large_log_is_streamed_in_and_output_is_streamed_out() {
 }
 
 #[tokio::test]
+async fn data_given_the_wrong_way_is_pointed_to_the_right_flag() {
+    needs_engine!();
+    let count = ["run", "-c", "import sys; len(sys.stdin.read())"];
+    let ignored = cli::finish(&mut atlas(&count), "abc").await.success();
+    assert!(ignored.stderr.contains("--stdin -"), "{ignored:?}");
+    let passed = cli::finish(atlas(&count).args(["--stdin", "-"]), "abc").await.success();
+    assert_eq!((&*passed.stdout, &*passed.stderr), ("3\n", ""));
+    cli::run(&["run", "-c", "1", "--input", "{}"]).await.refused(2, &["takes a file"]).await;
+}
+
+#[tokio::test]
 async fn a_signal_or_a_closed_stdout_ends_the_command_and_its_container() {
     needs_engine!();
     let code = "import time\nwhile True: print('tick'); time.sleep(0.05)";

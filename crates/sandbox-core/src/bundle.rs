@@ -16,5 +16,6 @@ macro_rules! package {
 /// Each module's name and source, with NUL between them.
 pub(crate) const SOURCES: &str = package!(
     "child" "confinement" "ending" "failure" "figures" "imports" "kernel" "mailbox" "meters" "output"
-    "plain" "preload" "program" "residue" "scratch" "supervisor" "values" "watch" "wire" "worker"
+    "plain" "preload" "program" "residue" "scratch" "stdin" "supervisor" "values" "watch" "wire"
+    "worker"
 );

@@ -67,6 +67,7 @@ pub(crate) enum Claim {
     ThreadFailed { name: Name },
     FigureLimit,
     FigureFailed { name: Name },
+    NoExec,
     NoSpace,
     NoMemory,
     NoNetwork,
@@ -103,7 +104,10 @@ impl Claim {
                     [] => "Only the standard library is installed".to_owned(),
                     _ => format!("Installed beside the standard library: {}", names.join(", ")),
                 };
-                format!("{others}. There is no network, so the code cannot install more.")
+                format!(
+                    "{others}. There is no network, so the code cannot install more. Packages come \
+                     with the image (--image data has pandas), and your own modules with --file."
+                )
             }
             Self::ShadowedModule { name } => format!(
                 "`import {name}` gives the module that was already loaded, not the file of that \
@@ -119,6 +123,11 @@ impl Claim {
             Self::FigureFailed { name } => {
                 format!("A figure that was left open could not be drawn: it raised {name}.")
             }
+            Self::NoExec => {
+                "Files in /tmp cannot be executed. Give a script to its interpreter, as \
+                             in `sh script.sh`."
+                    .into()
+            }
             Self::NoSpace => format!(
                 "The scratch folder /tmp is full at {} MB, so files may be incomplete. --scratch \
                  (scratch_mb) raises that.",
@@ -131,9 +140,13 @@ impl Claim {
                 )
             }
             Self::NoNetwork => "The sandbox has no network. Pass data in as input or files.".into(),
-            Self::NoStdin => "Standard input has no more to read. Pass it with the request.".into(),
+            Self::NoStdin => {
+                "Standard input has no more to read. Pass it with --stdin (stdin).".into()
+            }
             Self::ReadOnly => "Only the working directory, /tmp, can be written to.".into(),
-            Self::OpenFiles => "The limit on open files was reached. Close files once done.".into(),
+            Self::OpenFiles => {
+                "The limit of 1,024 open files was reached. Close files once done.".into()
+            }
         }
     }
 }

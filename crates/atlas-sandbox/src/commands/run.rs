@@ -1,7 +1,9 @@
 //! `run`: one program, with its output shown live.
 
 use std::{
+    fs,
     io::{self, IsTerminal},
+    os::unix::fs::FileTypeExt,
     path::{Path, PathBuf},
     process::ExitCode,
     sync::mpsc,
@@ -101,11 +103,19 @@ impl Run {
         if program.is_some() && self.program.is_none() && io::stdin().is_terminal() {
             return invalid("there is no code to run; give a FILE, or -c 'print(1)'");
         }
-        let mut request = Request::new(match program {
+        let code = match program {
             Some(path) => reader.text(path).await?,
             None => self.code.clone().unwrap_or_default(),
-        });
+        };
+        let is_unclaimed = self.stdin.is_none() && !sources.contains(&Some(dash));
+        if is_unclaimed && code.contains("stdin") && stdin_is_redirected() {
+            terminal::say("note: the code's standard input is empty; `--stdin -` passes ours on");
+        }
+        let mut request = Request::new(code);
         if let Some(path) = &self.input {
+            if path.to_string_lossy().starts_with(['{', '[']) && !path.exists() {
+                return invalid("--input takes a file; save the JSON, or pipe it to `--input -`");
+            }
             request = request.input(reader.json(path).await?);
         }
         if let Some(path) = &self.stdin {
@@ -145,6 +155,10 @@ impl Run {
         }
         Ok(result)
     }
+}
+
+fn stdin_is_redirected() -> bool {
+    fs::metadata("/dev/stdin").is_ok_and(|stdin| stdin.is_file() || stdin.file_type().is_fifo())
 }
 
 fn print(result: &RunResult) -> io::Result<()> {

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import errno
+import os
+import stat
 import sys
 
 from _atlas import imports, plain
@@ -102,6 +104,16 @@ def explain(error: BaseException, filename: str, source: str) -> dict[str, objec
     }
 
 
+def is_own_program(path: object) -> bool:
+    """Whether the mode of a file allows us everything, so that only its mount can refuse."""
+    try:
+        status = os.stat(path) if isinstance(path, str | bytes | os.PathLike) else None
+    except (OSError, ValueError):
+        return False
+    wanted = stat.S_IFREG | stat.S_IRWXU
+    return status is not None and status.st_uid == os.getuid() and status.st_mode & wanted == wanted
+
+
 def note_cause(error: BaseException, filename: str, mail: Mailbox) -> None:
     """Notes failures that come from the sandbox, and would read as faults of the code."""
     if isinstance(error, SystemExit):
@@ -118,6 +130,8 @@ def note_cause(error: BaseException, filename: str, mail: Mailbox) -> None:
             mail.note("missing_module", installed=list(imports.installed())[:60])
         elif isinstance(cause, OSError) and isinstance(cause.errno, int) and cause.errno in CAUSES:
             mail.note(CAUSES[cause.errno])
+        elif isinstance(cause, PermissionError) and is_own_program(cause.filename):
+            mail.note("no_exec")
         elif isinstance(cause, MemoryError):
             mail.note("no_memory")
         elif isinstance(cause, EOFError) and "reading a line" in text_of(cause):

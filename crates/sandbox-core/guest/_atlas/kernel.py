@@ -20,6 +20,8 @@ SIGCONT: int = _signal.SIGCONT
 CGROUP = "/sys/fs/cgroup/"
 PR_SET_DUMPABLE = 4
 SA_NOCLDSTOP = 1
+# In `struct sigaction`, read as ints, the flags follow a pointer and a set of 1,024 signals.
+FLAGS_AT = (sys.maxsize.bit_length() + 1 + 1024) // 32
 
 
 # This much of `ctypes` is all that we need, and importing it whole takes a tenth of our start-up.
@@ -74,12 +76,32 @@ def child_signals() -> int:
     """
     _signal.signal(SIGINT, _signal.SIG_DFL)
     _signal.pthread_sigmask(_signal.SIG_SETMASK, [_signal.SIGCHLD])
-    # A session's worker is stopped and continued at each step, and that is no news. The flags of
-    # `struct sigaction` follow a pointer and a set of signals.
-    flags = SA_NOCLDSTOP.to_bytes(4, sys.byteorder)
-    _sigaction(_signal.SIGCHLD, bytes(8 + 128) + flags + bytes(12), None)
+    ignore_child_stops()
     mask = (1 << _signal.SIGCHLD - 1).to_bytes(8, sys.byteorder).ljust(128, b"\0")
     return _signalfd(-1, mask, os.O_CLOEXEC | os.O_NONBLOCK)
+
+
+def ignore_child_stops() -> None:
+    """A session's processes are stopped and continued at each step, which is no news to anyone."""
+    action = (_Int * (FLAGS_AT + 8))()
+    _sigaction(_signal.SIGCHLD, None, action)
+    action[FLAGS_AT] |= SA_NOCLDSTOP
+    _sigaction(_signal.SIGCHLD, action, None)
+
+
+def handles_children() -> bool:
+    return callable(_signal.getsignal(_signal.SIGCHLD))
+
+
+class AlarmPaused:
+    """Keeps the code's timer from running out during work that is ours."""
+
+    def __enter__(self) -> None:
+        self.timer = _signal.setitimer(_signal.ITIMER_REAL, 0)
+
+    def __exit__(self, *error: object) -> None:
+        if self.timer[0]:
+            _signal.setitimer(_signal.ITIMER_REAL, *self.timer)
 
 
 def restore_signals() -> None:

@@ -10,6 +10,7 @@ from os import _exit, fstat, getpid, listdir, write
 
 from _atlas import SCRATCH, ending, figures, imports, kernel, mailbox, scratch, values, wire
 from _atlas.program import RESULT, assignments
+from _atlas.stdin import Stdin
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -120,7 +121,7 @@ class Worker:
         self.pid = getpid()
         self.pipes = self.identify_pipes()
         self.steps = 0
-        self.had_stdin = False
+        self.stdin = Stdin()
         self.interruptible = False
         self.finalizing = False
         sys.modules["__main__"] = type(sys)("__main__")
@@ -152,8 +153,7 @@ class Worker:
         if input_size:
             self.scope["INPUT"] = None
             self.scope["INPUT"] = parse_input(read_exactly(input_size))
-        if stdin_size or self.had_stdin:
-            self.load_stdin(stdin_size)
+        self.stdin.load(stdin_size, read_exactly)
         path = self.scope["__file__"] = f"{SCRATCH}/{name}"
         sys.argv[:] = [name]
         save_program(f"{scratch.quickest_path()}/{name}", code)
@@ -167,20 +167,6 @@ class Worker:
         if 2 + len(header) + code_size + input_size + stdin_size > QUICK_TO_LOAD:
             write(MARKS, STARTED)
         return lifetime, bool(capture), source, path
-
-    def load_stdin(self, size: int) -> None:
-        fd = kernel.memory_file()
-        self.had_stdin = size > 0
-        while size:
-            data = read_exactly(min(size, wire.CHUNK))
-            wire.write_all(fd, memoryview(data))
-            size -= len(data)
-        os.lseek(fd, 0, os.SEEK_SET)
-        if fd != 0:
-            os.dup2(fd, 0)
-            os.close(fd)
-        stdin = open(0, encoding="utf-8", errors="surrogateescape", newline="\n", closefd=False)  # noqa: SIM115
-        vars(sys).update(stdin=stdin, __stdin__=stdin)
 
     def run_script(self, source: str, filename: str, capture: bool, is_last: bool) -> int:
         outcome = ending.run(source, filename, self.scope, track=False)
@@ -222,6 +208,8 @@ class Worker:
         if finished and capture:
             self.unless_interrupted(answer)
         ending.flush_files(search=has_open_files())
+        if kernel.handles_children():
+            kernel.ignore_child_stops()
         return outcome.exit_code
 
     def unless_interrupted(self, work: Callable[[], None]) -> bool:
@@ -243,10 +231,11 @@ class Worker:
             raise KeyboardInterrupt
 
     def capture(self, outcome: ending.Outcome, assigned: bool) -> None:
-        if outcome.exit_code == 0 and (assigned or outcome.value is not None):
-            value = self.scope[RESULT] if assigned else outcome.value
-            values.send(value, assigned, self.mail)
-        figures.send_open()
+        with kernel.AlarmPaused():
+            if outcome.exit_code == 0 and (assigned or outcome.value is not None):
+                value = self.scope[RESULT] if assigned else outcome.value
+                values.send(value, assigned, self.mail)
+            figures.send_open()
         if ".py" in outcome.source:
             imports.note_shadowed(self.mail)
 

@@ -145,7 +145,7 @@ fn every_note() {
     };
     let values = "repr not_awaited key_collision lone_surrogate figure_limit figure_failed";
     let causes = "notebook_syntax stray_fence missing_module shadowed_module thread_failed \
-                  no_space no_memory no_network no_stdin read_only open_files made_up";
+                  no_exec no_space no_memory no_network no_stdin read_only open_files made_up";
     let end =
         json!({"wait_status": 0, "forks_refused": 1, "left_running": true, "scratch_full": true});
     let left_out = LeftOut { over_limit: 5, not_files: 2 };
