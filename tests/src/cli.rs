@@ -116,6 +116,14 @@ impl Live {
         self.stdin.write_all(format!("{request}\n").as_bytes()).await.unwrap();
     }
 
+    /// Sends that much text, with no end of line.
+    pub async fn send_megabytes(&mut self, count: usize) {
+        let megabyte = vec![b'x'; 1 << 20];
+        for _ in 0..count {
+            self.stdin.write_all(&megabyte).await.unwrap();
+        }
+    }
+
     pub async fn line(&mut self) -> String {
         self.lines.next_line().await.unwrap().expect("the command ended")
     }

@@ -132,3 +132,18 @@ async fn after_a_signal_lines_are_whole_and_no_container_is_left() {
         live.containers.gone_within(if signal == "KILL" { 5 } else { 0 }).await;
     }
 }
+
+#[tokio::test]
+async fn a_line_past_the_limit_is_refused_without_being_held_and_a_long_one_is_run() {
+    needs_engine!();
+    let mut live = Live::start(&mut atlas(&["batch"]));
+    live.send_megabytes(300).await;
+    let refused = live.ask(&json!(0)).await;
+    let error = refused["error"].as_str().unwrap();
+    assert!(error.starts_with("input_too_large: line 1: it is 301 MB"), "{error}");
+    assert!(memory_kib(live.child.id().unwrap(), "VmHWM") < 64 * 1024);
+
+    let code = "INPUT == '0123456789' * 2_000_000";
+    let answered = live.ask(&json!({"code": code, "input": "0123456789".repeat(2_000_000)})).await;
+    assert_eq!(answered["result"], true, "{answered}");
+}

@@ -166,6 +166,31 @@ async fn a_large_log_is_streamed_in_and_output_is_streamed_out() {
 }
 
 #[tokio::test]
+async fn a_pipe_past_the_limit_is_refused_without_being_held() {
+    needs_engine!();
+    let mut live = Live::start(&mut atlas(&["run", "-c", "1", "--stdin", "-"]));
+    live.send_megabytes(256).await;
+    assert!(memory_kib(live.child.id().unwrap(), "VmHWM") < 64 * 1024);
+    // The pipe stays open, so the refusal does not wait for its end.
+    live.send(&serde_json::json!(0)).await;
+    assert_eq!(live.child.wait().await.unwrap().code(), Some(2));
+}
+
+#[tokio::test]
+async fn a_long_pipe_arrives_whole_even_with_no_temporary_folder() {
+    needs_engine!();
+    let code = "import sys; sys.stdin.read() == '0123456789' * 2_000_000";
+    let folder = tempfile::tempdir().unwrap();
+    for temporary in [folder.path(), &folder.path().join("missing")] {
+        let mut command = atlas(&["run", "-c", code, "--stdin", "-"]);
+        let input = "0123456789".repeat(2_000_000);
+        let finished = cli::finish(command.env("TMPDIR", temporary), input).await.success();
+        assert_eq!(finished.stdout, "true\n");
+    }
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
+
+#[tokio::test]
 async fn data_given_the_wrong_way_is_pointed_to_the_right_flag() {
     needs_engine!();
     let count = ["run", "-c", "import sys; len(sys.stdin.read())"];

@@ -6,6 +6,7 @@ mod commands;
 mod context;
 mod failure;
 mod janitor;
+mod spool;
 mod terminal;
 mod text;
 

@@ -11,6 +11,8 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use sandbox_core::{Error, ErrorKind, Limits};
 use serde_json::value::RawValue;
 
+use crate::spool::Spool;
+
 fn invalid(message: impl Display) -> Error {
     Error::new(ErrorKind::InvalidInput, message.to_string())
 }
@@ -66,11 +68,10 @@ impl Reader {
     fn read(self, path: &Path) -> Result<Vec<u8>, Error> {
         let limit = Limits::MAX_REQUEST_BYTES.min(self.0.memory_mb() << 20);
         let (source, size) = open(path)?;
-        let mut bytes = Vec::new();
         if size <= limit {
-            source.take(limit + 1).read_to_end(&mut bytes).map_err(|e| unreadable(path, &e))?;
-            if bytes.len() as u64 <= limit {
-                return Ok(bytes);
+            let (mut spool, failed) = (Spool::default(), |error| unreadable(path, &error));
+            if io::copy(&mut source.take(limit + 1), &mut spool).map_err(failed)? <= limit {
+                return spool.into_bytes().map_err(failed);
             }
         }
         let size =

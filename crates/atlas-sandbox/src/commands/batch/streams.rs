@@ -10,7 +10,7 @@ use sandbox_core::{Error, ErrorKind, Limits};
 use tokio::sync::{mpsc, watch};
 
 use super::line::Line;
-use crate::{context::Context, text};
+use crate::{context::Context, spool::Spool, text};
 
 pub(super) fn read(
     source: impl Read + Send + 'static,
@@ -35,26 +35,39 @@ pub(super) fn read(
 fn next_line(source: &mut impl BufRead, number: &mut u64) -> io::Result<Option<Line>> {
     loop {
         *number += 1;
-        let mut bytes = Vec::new();
-        let count = source.take(Limits::MAX_REQUEST_BYTES + 1).read_until(b'\n', &mut bytes)?;
-        if count == 0 {
+        let mut spool = Spool::default();
+        let size = copy_line(source, &mut spool)?;
+        if size == 0 {
             return Ok(None);
         }
-        if count as u64 > Limits::MAX_REQUEST_BYTES {
-            let rest = if bytes.ends_with(b"\n") { 0 } else { source.skip_until(b'\n')? };
-            let size = (count + rest).div_ceil(1 << 20);
+        if size > Limits::MAX_REQUEST_BYTES {
+            let size = size.div_ceil(1 << 20);
             let message =
                 format!("it is {size} MB, over the fixed limit of 256 MB; split the input");
-            return Ok(Some(Line::refused(
-                *number,
-                0,
-                Error::new(ErrorKind::InputTooLarge, message),
-            )));
+            let error = Error::new(ErrorKind::InputTooLarge, message);
+            return Ok(Some(Line::refused(*number, 0, error)));
         }
+        let bytes = spool.into_bytes()?;
         if !bytes.trim_ascii().is_empty() {
             return Ok(Some(Line::parse(*number, bytes)));
         }
     }
+}
+
+/// Returns the line's size. What is past the limit is only counted.
+fn copy_line(source: &mut impl BufRead, spool: &mut Spool) -> io::Result<u64> {
+    let (mut size, mut piece) = (0, Vec::new());
+    while !piece.ends_with(b"\n") {
+        piece.clear();
+        match source.take(1 << 20).read_until(b'\n', &mut piece)? {
+            0 => break,
+            count => size += count as u64,
+        }
+        if size <= Limits::MAX_REQUEST_BYTES {
+            spool.write_all(&piece)?;
+        }
+    }
+    Ok(size)
 }
 
 pub(super) struct Writer {
