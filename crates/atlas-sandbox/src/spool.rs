@@ -14,10 +14,15 @@ pub(crate) struct Spool {
     file: Option<File>,
     in_file: u64,
     rest: Vec<u8>,
-    disk_failed: bool,
+    memory_only: bool,
 }
 
 impl Spool {
+    /// For input whose `size` is within the limit, or is 0 if not known. Only the latter spills.
+    pub(crate) fn for_size(size: u64) -> Self {
+        Self { rest: Vec::with_capacity(size as usize), memory_only: size > 0, ..Self::default() }
+    }
+
     pub(crate) fn into_bytes(self) -> io::Result<Vec<u8>> {
         let Some(mut file) = self.file else { return Ok(self.rest) };
         let mut bytes = Vec::with_capacity(self.in_file as usize + self.rest.len());
@@ -43,13 +48,29 @@ impl Spool {
 impl Write for Spool {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.rest.extend_from_slice(bytes);
-        if self.rest.len() >= IN_MEMORY && !self.disk_failed {
-            self.disk_failed = self.spill().is_err();
+        if self.rest.len() >= IN_MEMORY && !self.memory_only {
+            self.memory_only = self.spill().is_err();
         }
         Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_input_of_unknown_size_goes_to_disk() {
+        let input = vec![b'x'; IN_MEMORY + 1];
+        for (size, on_disk) in [(0, true), (input.len() as u64, false)] {
+            let mut spool = Spool::for_size(size);
+            spool.write_all(&input).unwrap();
+            assert_eq!(spool.file.is_some(), on_disk);
+            assert!(spool.into_bytes().unwrap() == input);
+        }
     }
 }

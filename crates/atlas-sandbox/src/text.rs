@@ -69,7 +69,7 @@ impl Reader {
         let limit = Limits::MAX_REQUEST_BYTES.min(self.0.memory_mb() << 20);
         let (source, size) = open(path)?;
         if size <= limit {
-            let (mut spool, failed) = (Spool::default(), |error| unreadable(path, &error));
+            let (mut spool, failed) = (Spool::for_size(size), |error| unreadable(path, &error));
             if io::copy(&mut source.take(limit + 1), &mut spool).map_err(failed)? <= limit {
                 return spool.into_bytes().map_err(failed);
             }
