@@ -125,7 +125,7 @@ impl Claim {
             }
             Self::NoExec => {
                 "Files in /tmp cannot be executed. Give a script to its interpreter, as \
-                             in `sh script.sh`."
+                 in `sh script.sh`."
                     .into()
             }
             Self::NoSpace => format!(

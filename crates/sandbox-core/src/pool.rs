@@ -59,13 +59,16 @@ pub(crate) struct Pool {
     slots: Mutex<VecDeque<Slot>>,
     /// Counts the requests that are waiting for a container.
     waiting: TaskTracker,
-    pub(crate) closing: CancellationToken,
 }
 
 impl Pool {
     pub(crate) fn new(launcher: Launcher, capacity: usize) -> Self {
-        let ((slots, waiting), closing) = (Default::default(), launcher.closing.clone());
-        Self { launcher: Arc::new(launcher), capacity, slots, waiting, closing }
+        let (slots, waiting) = Default::default();
+        Self { launcher: Arc::new(launcher), capacity, slots, waiting }
+    }
+
+    pub(crate) fn closing(&self) -> &CancellationToken {
+        &self.launcher.closing
     }
 
     /// Gives a live guest with these limits: a warm one, or else one that is on its way, or else a
@@ -116,10 +119,11 @@ impl Pool {
     /// The launch is a task of its own, so that a caller who gives up does not cut short the
     /// building of an image. If nobody takes the guest, it is dropped, and so removed.
     fn start(&self, limits: Limits) -> Prospect {
-        let (launcher, closing) = (self.launcher.clone(), self.closing.clone());
+        let launcher = self.launcher.clone();
         let (waiting, (ended, ending)) = (self.waiting.clone(), watch::channel(()));
         let task = self.launcher.alive.spawn(async move {
             let _ended = ended;
+            let closing = &launcher.closing;
             if closing.is_cancelled() {
                 return Err(Error::closed());
             }
@@ -137,7 +141,7 @@ impl Pool {
     /// Starts guests with these limits: enough to fill the pool, or if it is full of other kinds,
     /// one in place of the oldest.
     pub(crate) fn replenish(&self, limits: Limits) {
-        if self.capacity == 0 || self.closing.is_cancelled() {
+        if self.capacity == 0 || self.closing().is_cancelled() {
             return;
         }
         let mut slots = lock(&self.slots);
@@ -157,7 +161,7 @@ impl Pool {
     /// Takes back a guest that is fit for another run.
     pub(crate) fn put_back(&self, guest: Guest) {
         let mut slots = lock(&self.slots);
-        if !self.closing.is_cancelled() {
+        if !self.closing().is_cancelled() {
             slots.push_back(Slot { limits: guest.limits, guest: Prospect::Idle(Box::new(guest)) });
         }
         if slots.len() > self.capacity {
@@ -183,7 +187,7 @@ impl Pool {
 
     /// Returns once every container is gone.
     pub(crate) async fn close(&self) {
-        self.closing.cancel();
+        self.closing().cancel();
         self.discard_all();
         self.launcher.alive.close();
         self.launcher.alive.wait().await;

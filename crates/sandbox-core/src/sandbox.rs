@@ -69,7 +69,7 @@ impl Sandbox {
         let reuse = self.0.runs_per_container.is_some() && request.files.is_empty();
         let lifetime = if reuse { Lifetime::Reuse } else { Lifetime::Once };
         let run = async { self.0.run(&Program::build(request, self.0.limits, lifetime)?).await };
-        match self.0.pool.closing.run_until_cancelled(run).await {
+        match self.0.pool.closing().run_until_cancelled(run).await {
             Some(Err(error)) if error.is_refusal() => Ok(error.into()),
             outcome => outcome.unwrap_or_else(|| Err(Error::closed())),
         }

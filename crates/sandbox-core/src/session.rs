@@ -106,7 +106,7 @@ impl Session {
     async fn ask<T>(&self, command: impl FnOnce(Answer<T>) -> Command) -> Result<T, Error> {
         let commands = self.commands.get_or_init(|| {
             let (commands, inbox) = mpsc::channel(1);
-            let closing = self.sandbox.0.pool.closing.clone();
+            let closing = self.sandbox.0.pool.closing().clone();
             let keeper = Keeper::new(self.sandbox.clone(), self.standing.clone());
             tokio::spawn(closing.run_until_cancelled_owned(keeper.serve(inbox)));
             commands
