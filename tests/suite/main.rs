@@ -12,6 +12,7 @@ mod images;
 mod isolation;
 mod library;
 mod miniwob;
+mod released;
 mod run;
 mod sessions;
 mod text_browser;

@@ -1,5 +1,6 @@
 //! The project's own tasks. Run `cargo xtask --help`.
 
+mod api;
 mod images;
 
 use std::path::{Path, PathBuf};
@@ -25,8 +26,12 @@ enum Task {
         #[arg(long, default_value = "3.12")]
         python: String,
     },
-    /// Run rustfmt, clippy, rustdoc, ruff and mypy
+    /// Run rustfmt, clippy, rustdoc, ruff and mypy, and check the released API
     Lint,
+    /// Check that the libraries still have all of their released API
+    Api,
+    /// Record the API, help, JSON and transcript of this commit as released
+    RecordRelease,
     /// Measure each path beside its reference; see `cargo xtask bench -- --help`
     Bench {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -48,6 +53,12 @@ fn main() -> Result<()> {
         Task::IsolationTests => test(&sh, "3.12", &["--test", "suite", "isolation::"]),
         Task::Test { python } => test(&sh, &python, &[]),
         Task::Lint => lint(&sh),
+        Task::Api => api::check(&sh),
+        Task::RecordRelease => {
+            api::record(&sh)?;
+            sh.set_var("ATLAS_RECORD_RELEASE", "1");
+            test(&sh, "3.12", &["--test", "suite", "released::", "--", "--skip", "a_break"])
+        }
         Task::Bench { arguments } => measure(&sh, &invoked_in, "bench", &arguments),
         Task::Soak { arguments } => measure(&sh, &invoked_in, "soak", &arguments),
     }
@@ -57,14 +68,22 @@ fn main() -> Result<()> {
 fn cargo(sh: &Shell) -> xshell::Cmd<'_> {
     let ours =
         |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
-    std::env::vars()
-        .map(|(name, _)| name)
-        .filter(ours)
-        .fold(sh.cmd("cargo"), |c, n| c.env_remove(n))
+    let mut cargo = sh.cmd("cargo");
+    for name in std::env::vars().map(|(name, _)| name).filter(ours) {
+        cargo = cargo.env_remove(name);
+    }
+    cargo
 }
 
 fn target(sh: &Shell) -> PathBuf {
     sh.current_dir().join(sh.var("CARGO_TARGET_DIR").unwrap_or_else(|_| "target".into()))
+}
+
+/// The folder of each crate that is a library.
+fn libraries(sh: &Shell) -> Result<Vec<PathBuf>> {
+    let mut folders = sh.read_dir("crates")?;
+    folders.retain(|folder| folder.join("src/lib.rs").exists());
+    Ok(folders)
 }
 
 /// Installs the pinned Python tools into a folder under `target`, and returns their `bin`.
@@ -107,7 +126,8 @@ fn lint(sh: &Shell) -> Result<()> {
     let fuzz = ["clippy", "--manifest-path", "fuzz/Cargo.toml", "--target-dir"];
     cargo(sh).args(fuzz).arg(target(sh)).args(["--", "-Dwarnings"]).run()?;
     let doc = ["doc", "--workspace", "--no-deps", "--lib"];
-    Ok(cargo(sh).args(doc).env("RUSTDOCFLAGS", "-Dwarnings").run()?)
+    cargo(sh).args(doc).env("RUSTDOCFLAGS", "-Dwarnings").run()?;
+    api::check(sh)
 }
 
 fn measure(sh: &Shell, invoked_in: &Path, program: &str, arguments: &[String]) -> Result<()> {
