@@ -19,41 +19,25 @@
 
 pub mod backend;
 
+mod api;
 mod bundle;
-mod classify;
-mod confinement;
-mod describe;
-mod error;
-mod exchange;
-mod file;
-mod guest;
-mod image;
-mod json;
-mod limits;
-mod note;
-mod out_dir;
-mod output;
-mod pool;
-mod program;
-mod request;
-mod result;
+mod link;
+mod python;
 mod sandbox;
-mod session;
-mod source;
-mod wire;
+mod schedule;
 
+pub use api::error::{Error, ErrorKind};
+pub use api::file::{InputFile, OutputFile};
+pub use api::limits::Limits;
+pub use api::out_dir::OutDir;
+pub use api::output::Output;
+pub use api::request::Request;
+pub use api::result::{Exception, Figure, RunResult, Status};
 pub use backend::Backend;
-pub use describe::Description;
-pub use error::{Error, ErrorKind};
-pub use file::{InputFile, OutputFile};
-pub use image::{Image, Recipe};
-pub use limits::Limits;
-pub use out_dir::OutDir;
-pub use output::Output;
-pub use request::Request;
-pub use result::{Exception, Figure, RunResult, Status};
+pub use backend::image::{Image, Recipe};
+pub use python::describe::Description;
+pub use python::session::Session;
 pub use sandbox::{Sandbox, SandboxBuilder};
-pub use session::Session;
 
 /// Locks a mutex whose data stays valid even if a holder panicked.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -6,10 +6,11 @@ use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
 use crate::{
     Backend, Description, Error, ErrorKind, Image, Limits, Request, RunResult, Session, Status,
-    exchange::{self, Aftermath},
-    guest::Launcher,
-    pool::Pool,
-    program::{Lifetime, Program},
+    python::{
+        exchange::{self, Aftermath},
+        program::{Lifetime, Program},
+    },
+    schedule::{guest::Launcher, pool::Pool},
 };
 
 /// Starting a container takes CPU, so a short run is left to finish before its replacement starts.

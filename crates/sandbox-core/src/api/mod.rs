@@ -1,0 +1,9 @@
+//! What callers give and get: requests, results, limits, files and errors.
+
+pub(crate) mod error;
+pub(crate) mod file;
+pub(crate) mod limits;
+pub(crate) mod out_dir;
+pub(crate) mod output;
+pub(crate) mod request;
+pub(crate) mod result;

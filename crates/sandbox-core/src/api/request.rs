@@ -1,0 +1,133 @@
+//! What a caller asks for.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use serde::Serialize;
+
+use crate::{Error, InputFile, Limits, Output, api::output::Listener};
+
+/// Python code to run, with what it is given and any limits of its own.
+///
+/// Nothing is checked until the request is run. One that is not acceptable then gives a result
+/// with [`Status::InvalidRequest`](crate::Status::InvalidRequest) or
+/// [`Status::InputTooLarge`](crate::Status::InputTooLarge). Cloning is cheap.
+#[derive(Clone)]
+#[must_use]
+pub struct Request {
+    pub(crate) code: Arc<str>,
+    pub(crate) input: Option<Result<Bytes, Error>>,
+    pub(crate) stdin: Bytes,
+    pub(crate) files: Vec<InputFile>,
+    pub(crate) capture: bool,
+    pub(crate) file_contents: Option<bool>,
+    pub(crate) listener: Option<Listener>,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) memory_mb: Option<u64>,
+    pub(crate) scratch_mb: Option<u64>,
+    pub(crate) max_output_chars: Option<usize>,
+}
+
+impl Request {
+    /// A request to run `code` as `python main.py` would. A Markdown fence around the whole,
+    /// uniform indentation and top-level `await` are accepted too.
+    pub fn new(code: impl Into<String>) -> Self {
+        Self {
+            code: code.into().into(),
+            input: None,
+            stdin: Bytes::new(),
+            files: Vec::new(),
+            capture: true,
+            file_contents: None,
+            listener: None,
+            timeout: None,
+            memory_mb: None,
+            scratch_mb: None,
+            max_output_chars: None,
+        }
+    }
+
+    /// Sets the code's `INPUT`. Pass a [`RawValue`](serde_json::value::RawValue) to keep the key
+    /// order and exact integers of JSON text.
+    pub fn input(mut self, input: impl Serialize) -> Self {
+        let json = serde_json::to_vec(&input)
+            .map_err(|error| Error::invalid(format!("the input cannot be made JSON: {error}")));
+        self.input = Some(json.map(Bytes::from));
+        self
+    }
+
+    /// Sets what the code reads from standard input.
+    pub fn stdin(mut self, stdin: impl Into<Vec<u8>>) -> Self {
+        self.stdin = stdin.into().into();
+        self
+    }
+
+    /// Puts files in the working directory.
+    pub fn files(mut self, files: impl IntoIterator<Item = InputFile>) -> Self {
+        self.files.extend(files);
+        self
+    }
+
+    /// With `false`, takes no answer and draws no open figure, so neither can affect the verdict.
+    pub fn capture(mut self, capture: bool) -> Self {
+        self.capture = capture;
+        self
+    }
+
+    /// Whether the result holds the contents of the files that it lists. By default a run's does,
+    /// since its container is then gone, and a session step's does not.
+    pub fn file_contents(mut self, wanted: bool) -> Self {
+        self.file_contents = Some(wanted);
+        self
+    }
+
+    /// Calls `listener` with output as it is printed. It must not block.
+    ///
+    /// Past the output limit, the rest is held back until the run ends, and then only its tail is
+    /// passed on, after a mark.
+    pub fn on_output(mut self, listener: impl Fn(Output<'_>) + Send + Sync + 'static) -> Self {
+        self.listener = Some(Arc::new(listener));
+        self
+    }
+
+    /// Overrides the sandbox's time limit.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// Overrides the sandbox's memory limit.
+    pub fn memory_mb(mut self, memory_mb: u64) -> Self {
+        self.memory_mb = Some(memory_mb);
+        self
+    }
+
+    /// Overrides the sandbox's scratch size.
+    pub fn scratch_mb(mut self, scratch_mb: u64) -> Self {
+        self.scratch_mb = Some(scratch_mb);
+        self
+    }
+
+    /// Overrides the sandbox's output limit.
+    pub fn max_output_chars(mut self, max_output_chars: usize) -> Self {
+        self.max_output_chars = Some(max_output_chars);
+        self
+    }
+
+    pub(crate) fn limits(&self, base: Limits) -> Limits {
+        base.with_timeout(self.timeout.unwrap_or(base.timeout()))
+            .with_memory_mb(self.memory_mb.unwrap_or(base.memory_mb()))
+            .with_scratch_mb(self.scratch_mb.unwrap_or(base.scratch_mb()))
+            .with_max_output_chars(self.max_output_chars.unwrap_or(base.max_output_chars()))
+    }
+}
+
+// The code and its input stay out of logs.
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request")
+            .field("code_bytes", &self.code.len())
+            .field("files", &self.files)
+            .finish_non_exhaustive()
+    }
+}

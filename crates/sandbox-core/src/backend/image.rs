@@ -1,0 +1,163 @@
+//! Which image to run in, and the recipes of our own.
+
+use std::{convert::Infallible, fmt, str::FromStr, sync::Arc};
+
+use crate::{
+    backend::{Source, Steps},
+    bundle,
+};
+
+/// The image that containers start from.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Image(Inner);
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+enum Inner {
+    Named(String),
+    Built(Arc<Steps>),
+}
+
+impl Image {
+    /// Python and its standard library, built on first use. This is the default.
+    pub fn python() -> Self {
+        Recipe::python().into()
+    }
+
+    /// Python with numpy, pandas, matplotlib and openpyxl, built on first use.
+    pub fn data() -> Self {
+        Recipe::data().into()
+    }
+
+    /// An image that the engine already has, with CPython 3.10 or later on its `PATH`.
+    pub fn named(reference: impl Into<String>) -> Self {
+        Self(Inner::Named(reference.into()))
+    }
+
+    pub(crate) fn source(&self) -> Source<'_> {
+        match &self.0 {
+            Inner::Named(name) => Source::Named(name),
+            Inner::Built(steps) => Source::Built(steps),
+        }
+    }
+}
+
+impl Default for Image {
+    fn default() -> Self {
+        Self::python()
+    }
+}
+
+/// Reads `python` and `data` as our images, and anything else as the name of the engine's.
+impl FromStr for Image {
+    type Err = Infallible;
+
+    fn from_str(name: &str) -> Result<Self, Infallible> {
+        Ok(match name {
+            "python" => Self::python(),
+            "data" => Self::data(),
+            _ => Self::named(name),
+        })
+    }
+}
+
+impl fmt::Display for Image {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match &self.0 {
+            Inner::Named(name) => name,
+            Inner::Built(steps) => &steps.name,
+        })
+    }
+}
+
+impl From<Recipe> for Image {
+    fn from(recipe: Recipe) -> Self {
+        Self(Inner::Built(Arc::new(recipe.0)))
+    }
+}
+
+/// How to build an image. A changed recipe is a new image.
+///
+/// ```
+/// use sandbox_core::{Image, Recipe};
+///
+/// let image = Image::from(Recipe::data().pip("scipy"));
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[must_use]
+pub struct Recipe(Steps);
+
+impl Recipe {
+    /// Debian with Python, and nothing more.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self(Steps { name: name.into(), ..Steps::default() })
+    }
+
+    /// The recipe of [`Image::python`].
+    pub fn python() -> Self {
+        Self::new("python").with_guest()
+    }
+
+    /// The recipe of [`Image::data`].
+    pub fn data() -> Self {
+        Self::new("data")
+            .debian("libstdc++6")
+            .pip("numpy==2.4.6")
+            .pip("pandas==3.1.2")
+            .pip("matplotlib==3.11.2")
+            .pip("openpyxl==3.1.5")
+            .with_guest()
+            .file("/opt/atlas-sandbox/preload", "numpy numpy.random pandas matplotlib.pyplot")
+            .file("/opt/atlas-sandbox/font_cache.py", include_str!("../../image/font_cache.py"))
+            .command(["python3", "/opt/atlas-sandbox/font_cache.py"])
+    }
+
+    /// Adds a requirement for pip, such as `scipy` or `pandas==2.2.3`. It takes the place of an
+    /// earlier one for the same package.
+    pub fn pip(mut self, requirement: impl Into<String>) -> Self {
+        let requirement = requirement.into();
+        self.0.pip_packages.retain(|earlier| package_of(earlier) != package_of(&requirement));
+        self.0.pip_packages.push(requirement);
+        self
+    }
+
+    /// Adds a Debian package.
+    pub fn debian(mut self, package: impl Into<String>) -> Self {
+        self.0.debian_packages.push(package.into());
+        self
+    }
+
+    /// Adds a text file at an absolute path.
+    pub fn file(mut self, path: impl Into<String>, text: impl Into<String>) -> Self {
+        self.0.files.push((path.into(), text.into()));
+        self
+    }
+
+    /// Adds a program and its arguments, to run as root once the packages and files are in place.
+    pub fn command(mut self, words: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.0.commands.push(words.into_iter().map(Into::into).collect());
+        self
+    }
+
+    fn with_guest(self) -> Self {
+        let (boot, sources) = ("/opt/atlas-sandbox/boot.py", "/opt/atlas-sandbox/guest.sources");
+        self.file(boot, bundle::BOOT)
+            .file(sources, bundle::SOURCES)
+            .command(["python3", boot, sources])
+    }
+}
+
+fn package_of(requirement: &str) -> String {
+    let name = requirement.split(|c: char| !c.is_alphanumeric() && !"-_.".contains(c)).next();
+    name.unwrap_or_default().to_lowercase().replace(['_', '.'], "-")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_requirement_replaces_the_pin_of_the_same_package() {
+        let recipe = Recipe::new("x").pip("pandas==3.1.2").pip("pandas-stubs").pip("Pandas<3");
+        assert_eq!(recipe.0.pip_packages, ["pandas-stubs", "Pandas<3"]);
+    }
+}

@@ -1,0 +1,167 @@
+//! The one seam: a locked-down process and its standard streams.
+//!
+//! Code, input, files and results all cross those streams, so a backend needs no mounts, ports or
+//! file copying, and the engine may be on another machine.
+//!
+//! Passing a backend around is stable. Implementing [`Backend`] outside this workspace is not yet:
+//! what this module asks of an implementation may change in any release.
+
+pub(crate) mod confinement;
+pub(crate) mod image;
+
+use std::{fmt, pin::Pin, sync::Arc};
+
+use async_trait::async_trait;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Error, Image, Limits};
+
+/// Starts locked-down processes.
+#[async_trait]
+pub trait Backend: fmt::Debug + Send + Sync + 'static {
+    /// Starts the process as PID 1 of a new container, building the image first if need be.
+    ///
+    /// The container has no network but loopback, a read-only root, user 65534, no capabilities,
+    /// no way to gain privileges, and a no-exec scratch at `/tmp` as its working directory. A
+    /// backend that cannot enforce all that, and the limits, returns an error. Apart from building
+    /// an image, this returns in bounded time, and cancelling it leaves nothing behind.
+    async fn launch(&self, launch: &Launch) -> Result<Process, Error>;
+
+    /// How many CPUs the containers share.
+    fn cpus(&self) -> usize;
+}
+
+#[async_trait]
+impl<B: Backend + ?Sized> Backend for Arc<B> {
+    async fn launch(&self, launch: &Launch) -> Result<Process, Error> {
+        (**self).launch(launch).await
+    }
+
+    fn cpus(&self) -> usize {
+        (**self).cpus()
+    }
+}
+
+/// What to start.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Launch {
+    /// The image to start it in.
+    pub image: Image,
+    /// The program, found on the image's `PATH`, and its arguments.
+    pub command: Vec<String>,
+    /// Variables to set. Of the image's own, only those that hold absolute paths are kept.
+    pub environment: Vec<(String, String)>,
+    /// The memory, scratch, CPU and process limits. Time and output are the caller's concern.
+    pub limits: Limits,
+    pub(crate) withdrawn: CancellationToken,
+}
+
+impl Launch {
+    /// A launch with no variables of its own.
+    pub fn new(image: Image, command: Vec<String>, limits: Limits) -> Self {
+        Self {
+            image,
+            command,
+            environment: Vec::new(),
+            limits,
+            withdrawn: CancellationToken::new(),
+        }
+    }
+
+    /// Whether the process is no longer wanted. A backend that has not started it yet should undo
+    /// its work so far, and return an error.
+    pub fn is_withdrawn(&self) -> bool {
+        self.withdrawn.is_cancelled()
+    }
+}
+
+/// A running process.
+#[non_exhaustive]
+pub struct Process {
+    /// Its standard input. Dropping both streams closes it.
+    pub stdin: Pin<Box<dyn AsyncWrite + Send>>,
+    /// Its standard output.
+    pub stdout: Pin<Box<dyn AsyncRead + Send>>,
+    /// Dropping this kills the process.
+    pub control: Box<dyn Control>,
+}
+
+impl Process {
+    /// Puts the parts together.
+    pub fn new(
+        stdin: impl AsyncWrite + Send + 'static,
+        stdout: impl AsyncRead + Send + 'static,
+        control: impl Control,
+    ) -> Self {
+        Self { stdin: Box::pin(stdin), stdout: Box::pin(stdout), control: Box::new(control) }
+    }
+}
+
+impl fmt::Debug for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Process").finish_non_exhaustive()
+    }
+}
+
+/// A handle on a [`Process`]. Each method returns in bounded time.
+#[async_trait]
+pub trait Control: Send + Sync + 'static {
+    /// Returns once the container is gone. Close the streams first: a process that does not then
+    /// exit by itself within a moment is killed.
+    async fn kill(&mut self);
+
+    /// Tells how the process ended, for a caller that has seen its output stop.
+    async fn ending(&self) -> Ending;
+
+    /// Whether the process sees the kernel that enforces its limits. Under gVisor it does not.
+    fn shares_kernel(&self) -> bool {
+        true
+    }
+}
+
+/// How a process ended.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Ending {
+    /// Its exit status, if it has ended and the engine can be asked.
+    pub exit_code: Option<i32>,
+    /// It was killed, at the moment when its container ran out of memory.
+    pub out_of_memory: bool,
+    /// The end of its standard error.
+    pub stderr: String,
+}
+
+/// The parts of a [`Recipe`](crate::Recipe), in the order in which a backend applies them to a
+/// Debian base that has Python.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Steps {
+    /// The image's short name.
+    pub name: String,
+    /// Debian packages to install.
+    pub debian_packages: Vec<String>,
+    /// Requirements for pip.
+    pub pip_packages: Vec<String>,
+    /// Absolute paths, and the text to put there.
+    pub files: Vec<(String, String)>,
+    /// Commands to run as root, each a program and its arguments.
+    pub commands: Vec<Vec<String>>,
+}
+
+/// Where an [`Image`] comes from.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Source<'a> {
+    /// The engine is expected to have it under this name.
+    Named(&'a str),
+    /// The backend builds it when it is first needed.
+    Built(&'a Steps),
+}
+
+impl<'a> From<&'a Image> for Source<'a> {
+    fn from(image: &'a Image) -> Self {
+        image.source()
+    }
+}

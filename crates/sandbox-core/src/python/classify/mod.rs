@@ -1,0 +1,256 @@
+//! The classifier: a pure function from what was observed to a verdict.
+//!
+//! The kernel's word (wait status, OOM count) and the supervisor's deadline decide the status. The
+//! worker's report only fills it in, and nothing is ever guessed from what the code printed.
+
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use crate::{
+    Error, ErrorKind, Exception, OutputFile, RunResult, Status,
+    api::output::Kept,
+    link::Violation,
+    python::{
+        json,
+        mail::{Mail, Report},
+        note::{Claim, Note},
+        program::{Lifetime, Program},
+        reply::{End, LeftOut, Refusal},
+    },
+};
+
+const SIGKILL: u16 = 9;
+const MAX_ERROR_DETAIL: usize = 1000;
+
+/// All that the host knows of a run.
+#[derive(Debug, Clone)]
+pub(crate) struct Observation {
+    pub(crate) ending: Result<End, Loss>,
+    pub(crate) stdout: Kept,
+    pub(crate) stderr: Kept,
+    pub(crate) mail: Mail,
+    pub(crate) files: Vec<OutputFile>,
+    pub(crate) left_out: LeftOut,
+}
+
+/// The supervisor never gave its account.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Loss {
+    pub(crate) cause: Cause,
+    /// By the engine's account, the kernel killed the supervisor for want of memory.
+    pub(crate) out_of_memory: bool,
+    /// The whole request had been written.
+    pub(crate) sent: bool,
+    pub(crate) after: Duration,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Cause {
+    Disconnected,
+    Silent,
+    Lied(Violation),
+}
+
+pub(crate) fn classify(program: &Program, seen: Observation) -> RunResult {
+    let Observation { ending, stdout, stderr, mail, files, left_out } = seen;
+    let mut verdict = match &ending {
+        Ok(end) => reported(program, end, &mail),
+        Err(loss) => lost(program, loss),
+    };
+    let notes = notes(program, &verdict, ending.as_ref().ok(), &mail, left_out);
+    verdict.state_lost = program.lifetime == Lifetime::Step
+        && ending.as_ref().map_or(true, |end| end.wait_status.is_some());
+    if let Ok(end) = ending {
+        verdict.duration = Duration::from_micros(end.duration_us);
+        verdict.cpu_time = Duration::from_micros(end.cpu_us);
+        verdict.peak_memory_bytes = end.peak_bytes;
+        verdict.files = files;
+    }
+    RunResult { stdout, stderr, notes, images: mail.figures, ..verdict }
+}
+
+fn failed(status: Status, exit_code: Option<i32>, error: impl Into<String>) -> RunResult {
+    RunResult { exit_code, error: Some(error.into()), ..RunResult::new(status) }
+}
+
+fn out_of_memory() -> RunResult {
+    failed(Status::Oom, Some(137), "oom: killed for exceeding the memory limit (exit 137)")
+}
+
+fn too_large(program: &Program, why: String) -> RunResult {
+    Error::new(ErrorKind::InputTooLarge, format!("{}, {why}", program.largest_part())).into()
+}
+
+fn did_not_fit(program: &Program) -> RunResult {
+    let limit = program.limits.memory_mb();
+    let why = "raise it with --memory (mem_mb)";
+    too_large(program, format!("and once loaded did not fit the memory limit of {limit} MB; {why}"))
+}
+
+fn no_verdict(why: &str) -> RunResult {
+    failed(
+        Status::SandboxLost,
+        None,
+        format!("sandbox_lost: {why}, so there is no verdict on the code"),
+    )
+}
+
+fn lost(program: &Program, loss: &Loss) -> RunResult {
+    let verdict = match loss.cause {
+        _ if loss.out_of_memory && !loss.sent => return did_not_fit(program),
+        _ if loss.out_of_memory => out_of_memory(),
+        Cause::Disconnected => no_verdict("the container ended or its connection dropped"),
+        // The code may have finished in time behind a hung connection, so this is not a timeout.
+        Cause::Silent => no_verdict("the container stopped answering and was killed"),
+        Cause::Lied(what) => no_verdict(&format!("the container sent {what} and was killed")),
+    };
+    RunResult { duration: loss.after, ..verdict }
+}
+
+fn reported(program: &Program, end: &End, mail: &Mail) -> RunResult {
+    let signal = end.wait_status.map(|status| status & 0x7f).filter(|&signal| signal != 0);
+    // Exit 137 alone proves nothing, and the count also rises when only a child is killed.
+    let oom = signal == Some(SIGKILL) && end.oom_kills > 0 && !end.timed_out;
+    let verdict = match (end.refused, signal) {
+        (Some(Refusal::NoRoom), _) => {
+            let why = "more than is free in the session's scratch; start with a larger --scratch";
+            return too_large(program, format!("{why} (scratch_mb), or send it in the first step"));
+        }
+        (Some(Refusal::Unwritable), _) => {
+            let why = "a file cannot be written, because something else has its name; rename it";
+            return Error::invalid(why).into();
+        }
+        _ if !end.started && oom => return did_not_fit(program),
+        _ if !end.started => return no_verdict("the request could not be loaded"),
+        _ if end.timed_out => failed(Status::Timeout, None, "timeout: killed at the time limit"),
+        _ if oom => out_of_memory(),
+        (None, Some(signal)) => {
+            let code = 128 + i32::from(signal);
+            let error = format!("signal: killed by {} (exit {code})", signal_name(signal));
+            failed(Status::Signal, Some(code), error)
+        }
+        (None, None) => match (end.wait_status, &mail.report) {
+            (Some(status), _) => exited((status >> 8) as u8, mail),
+            (None, Some(report)) => exited(report.exit_code, mail),
+            (None, None) => no_verdict("the step ended without a report"),
+        },
+    };
+    let completed = mail.report.as_ref().is_some_and(|report| report.completed);
+    RunResult { completed, ..verdict }
+}
+
+fn exited(code: u8, mail: &Mail) -> RunResult {
+    let exit_code = Some(i32::from(code));
+    match &mail.report {
+        _ if code == 0 => answered(mail),
+        Some(Report { exception: Some(exception), .. }) => {
+            let Exception { type_name, message, line, traceback } = exception;
+            let exception = Exception {
+                type_name: shorten(type_name, 200),
+                message: shorten(message, 4_000),
+                line: *line,
+                traceback: shorten(traceback, 12_000),
+            };
+            let error =
+                joined(&format!("exit {code}: {}", one_line(&exception.type_name)), message);
+            RunResult { exception: Some(exception), ..failed(Status::Exception, exit_code, error) }
+        }
+        report => {
+            let message = report.as_ref().and_then(|report| report.exit_message.as_deref());
+            failed(Status::Exit, exit_code, joined(&format!("exit {code}"), message.unwrap_or("")))
+        }
+    }
+}
+
+fn answered(mail: &Mail) -> RunResult {
+    let bad = |why: &str| {
+        failed(Status::BadResult, Some(0), format!("bad_result: `result` cannot be sent: {why}"))
+    };
+    for claim in &mail.claims {
+        if let Claim::Unsendable { assigned: true, why, name } = claim {
+            return bad(&why.reason(name));
+        }
+    }
+    match mail.answer.as_deref().map(json::answer) {
+        Some(None) => bad("it is not valid JSON within the limits"),
+        None if mail.capturing => bad("the process exited while converting it"),
+        result => {
+            RunResult { result: result.flatten(), exit_code: Some(0), ..RunResult::new(Status::Ok) }
+        }
+    }
+}
+
+fn notes(
+    program: &Program,
+    verdict: &RunResult,
+    end: Option<&End>,
+    mail: &Mail,
+    left_out: LeftOut,
+) -> Vec<String> {
+    let (limits, is_step) = (&program.limits, program.lifetime == Lifetime::Step);
+    let Some(end) = end else {
+        return Vec::from_iter(is_step.then(|| Note::ContainerLost.sentence(limits)));
+    };
+    let killed = matches!(verdict.status, Status::Timeout | Status::Oom);
+    let oom_explained = matches!(verdict.status, Status::Oom | Status::InputTooLarge);
+    let line = mail.report.as_ref().and_then(|report| report.exception.as_ref()?.line);
+    let worker_lives = end.wait_status.is_none();
+    let observed = [
+        (verdict.ok() && !verdict.completed, Note::EndedEarly),
+        (killed && mail.capturing, Note::EndedWhileCapturing),
+        (end.oom_kills > 0 && !oom_explained, Note::ChildOutOfMemory),
+        (end.forks_refused > 0, Note::ProcessLimit),
+        (end.left_running && !killed, Note::LeftRunning),
+        (left_out.over_limit > 0, Note::FilesOverLimit(left_out.over_limit.into())),
+        (left_out.not_files > 0, Note::NotFiles(left_out.not_files.into())),
+        (is_step && worker_lives && end.timed_out, Note::Interrupted { line }),
+        (is_step && !worker_lives, Note::WorkerLost),
+    ];
+    let claimed = mail
+        .claims
+        .iter()
+        .filter(|claim| !matches!(claim, Claim::Unsendable { assigned: true, .. }))
+        .chain(end.scratch_full.then_some(&Claim::NoSpace))
+        .map(|claim| claim.sentence(limits));
+    let observed = observed.into_iter().filter(|&(holds, _)| holds);
+    let mut sentences = Vec::new();
+    for sentence in claimed.chain(observed.map(|(_, note)| note.sentence(limits))) {
+        if !sentences.contains(&sentence) {
+            sentences.push(sentence);
+        }
+    }
+    sentences
+}
+
+fn joined(heading: &str, detail: &str) -> String {
+    match one_line(&shorten(detail, MAX_ERROR_DETAIL)) {
+        detail if detail.is_empty() => heading.to_owned(),
+        detail => format!("{heading}: {detail}"),
+    }
+}
+
+fn one_line(text: &str) -> String {
+    text.trim().replace(char::is_control, " ")
+}
+
+/// Keeps both ends of a long text, around a mark.
+pub(crate) fn shorten(text: &str, max_chars: usize) -> String {
+    const MARK: &str = " [...] ";
+    let count = text.chars().count();
+    if count <= max_chars {
+        return text.to_owned();
+    }
+    let half = (max_chars - MARK.len()) / 2;
+    text.chars().take(half).chain(MARK.chars()).chain(text.chars().skip(count - half)).collect()
+}
+
+fn signal_name(signal: u16) -> String {
+    const NAMES: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM \
+        STKFLT CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
+    match NAMES.split(' ').nth(usize::from(signal) - 1) {
+        Some(name) => format!("SIG{name}"),
+        None => format!("signal {signal}"),
+    }
+}

@@ -1,0 +1,66 @@
+//! The records that the worker left in its mailbox. The code can write these too.
+
+use serde::Deserialize;
+
+use crate::{Exception, Figure, python::note::Claim};
+
+const MAX_FIGURES: usize = 32;
+const MAX_CLAIMS: usize = 16;
+/// A report has a capped message and traceback, in JSON's longest escapes.
+const MAX_REPORT_BYTES: usize = 128 * 1024;
+const MAX_CLAIM_BYTES: usize = 8 * 1024;
+const PNG: &[u8] = b"\x89PNG\r\n\x1a\n";
+
+/// How the code's top level ended, by the worker's account.
+#[derive(Debug, Clone, Default, Deserialize)]
+pub(crate) struct Report {
+    pub(crate) completed: bool,
+    pub(crate) exit_code: u8,
+    pub(crate) exit_message: Option<String>,
+    pub(crate) exception: Option<Exception>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Mail {
+    pub(crate) report: Option<Report>,
+    /// The worker began to convert an answer, and has not said how that went.
+    pub(crate) capturing: bool,
+    pub(crate) answer: Option<Vec<u8>>,
+    pub(crate) claims: Vec<Claim>,
+    pub(crate) figures: Vec<Figure>,
+}
+
+impl Mail {
+    /// Takes the records that make sense, and passes over the rest.
+    pub(crate) fn parse(mut bytes: &[u8]) -> Self {
+        let mut mail = Self::default();
+        while let Some((&[kind, length @ ..], rest)) = bytes.split_first_chunk::<5>()
+            && let Some((payload, rest)) =
+                rest.split_at_checked(u32::from_be_bytes(length) as usize)
+        {
+            bytes = rest;
+            mail.add(kind, payload);
+        }
+        mail
+    }
+
+    fn add(&mut self, kind: u8, payload: &[u8]) {
+        match kind {
+            b'R' if payload.len() <= MAX_REPORT_BYTES => {
+                self.report = serde_json::from_slice(payload).ok();
+            }
+            b'C' => self.capturing = true,
+            b'V' => (self.answer, self.capturing) = (Some(payload.to_vec()), false),
+            b'I' if payload.starts_with(PNG) && self.figures.len() < MAX_FIGURES => {
+                self.figures.push(Figure(payload.to_vec()));
+            }
+            b'N' if payload.len() <= MAX_CLAIM_BYTES && self.claims.len() <= MAX_CLAIMS => {
+                if let Ok(claim) = serde_json::from_slice(payload) {
+                    self.capturing &= !matches!(claim, Claim::Unsendable { .. });
+                    self.claims.push(claim);
+                }
+            }
+            _ => {}
+        }
+    }
+}
