@@ -29,7 +29,8 @@ class Package:
     def find_spec(self, name: str, path: object = None, target: object = None) -> object:
         if name not in self.modules:
             return None
-        return Spec(name, self, is_package=name == "_atlas")  # type: ignore[arg-type]
+        # Any module may be a package, so that we need not know which have others in them.
+        return Spec(name, self, is_package=True)  # type: ignore[arg-type]
 
     def create_module(self, spec: object) -> None:
         return None
@@ -80,7 +81,7 @@ def serve() -> None:
     # A site hook of the image may have printed. The host skips whatever precedes the greeting.
     os.write(1, GREETING)
     sys.meta_path.insert(0, unpack(read(int.from_bytes(read(4), "big"))))  # type: ignore[arg-type]
-    from _atlas import supervisor
+    from _atlas.runner import supervisor
 
     supervisor.main()
 

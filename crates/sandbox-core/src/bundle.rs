@@ -3,19 +3,26 @@
 /// The container's command line. It reads [`SOURCES`] from stdin, and runs them.
 pub(crate) const BOOT: &str = include_str!("../guest/boot.py");
 
+/// One package, given its dotted name, its folder and its modules.
 macro_rules! package {
-    ($($module:literal)*) => {
+    ($name:literal in $folder:literal: $($module:literal)*) => {
         concat!(
-            "_atlas\0",
-            include_str!("../guest/_atlas/__init__.py"),
-            $("\0_atlas.", $module, "\0", include_str!(concat!("../guest/_atlas/", $module, ".py")),)*
+            $name, "\0", include_str!(concat!("../guest/", $folder, "/__init__.py")),
+            $("\0", $name, ".", $module, "\0", include_str!(concat!("../guest/", $folder, "/", $module, ".py")),)*
         )
     };
 }
 
 /// Each module's name and source, with NUL between them.
-pub(crate) const SOURCES: &str = package!(
-    "child" "confinement" "ending" "failure" "figures" "imports" "kernel" "mailbox" "meters" "output"
-    "plain" "preload" "program" "residue" "scratch" "stdin" "supervisor" "values" "watch" "wire"
-    "worker"
+pub(crate) const SOURCES: &str = concat!(
+    package!("_atlas" in "_atlas": "kernel" "plain"),
+    "\0",
+    package!("_atlas.link" in "_atlas/link":
+        "confinement" "wire"),
+    "\0",
+    package!("_atlas.runner" in "_atlas/runner":
+        "child" "meters" "output" "preload" "residue" "scratch" "supervisor" "watch"),
+    "\0",
+    package!("_atlas.worker" in "_atlas/worker":
+        "ending" "failure" "figures" "imports" "mailbox" "main" "program" "stdin" "values"),
 );

@@ -1,4 +1,4 @@
-//! Frames: a kind, a 32-bit length, a payload. `guest/_atlas/wire.py` is the twin.
+//! Frames: a kind, a 32-bit length, a payload. `guest/_atlas/link/wire.py` is the twin.
 
 use std::io;
 

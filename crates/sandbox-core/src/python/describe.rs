@@ -6,7 +6,7 @@ use crate::{Error, Limits, OutputFile, Request, Sandbox, python::note::Name};
 
 const QUESTION: &str = "\
 import sys
-from _atlas import imports
+from _atlas.worker import imports
 [sys.version.split()[0], dict(list(imports.installed().items())[:1000])]";
 
 /// The Python, packages, limits and files of a sandbox. It displays as a few sentences for a model.

@@ -30,7 +30,7 @@ pub(crate) fn for_worker(program: &Program) -> [Bytes; 4] {
     [header.into(), code.clone(), input.clone(), stdin.clone()]
 }
 
-/// The payload of the `Run` frame, which `Order` in `guest/_atlas/watch.py` reads.
+/// The payload of the `Run` frame, which `Order` in `guest/_atlas/runner/watch.py` reads.
 pub(crate) fn for_supervisor(program: &Program, worker_bytes: usize) -> String {
     let lifetime = word(program.lifetime);
     format!(

@@ -6,7 +6,8 @@ import os
 import stat
 from os import getcwd
 
-from _atlas import SCRATCH, plain, wire
+from _atlas import SCRATCH, plain
+from _atlas.link import wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

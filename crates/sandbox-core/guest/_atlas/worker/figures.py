@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import sys
 
-from _atlas import mailbox
+from _atlas.worker import mailbox
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -6,13 +6,15 @@ import os
 import select
 from time import monotonic
 
-from _atlas import kernel, wire, worker
-from _atlas.output import Output
+from _atlas import kernel
+from _atlas.link import wire
+from _atlas.runner.output import Output
+from _atlas.worker import main as worker
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from _atlas.child import Child
-    from _atlas.meters import Meters
+    from _atlas.runner.child import Child
+    from _atlas.runner.meters import Meters
 
 # A step that is told to stop is told again at this interval, and killed after so many times.
 INTERRUPT_INTERVAL_S = 0.25

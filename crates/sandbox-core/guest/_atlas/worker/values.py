@@ -6,7 +6,8 @@ import sys
 from _collections_abc import Mapping, MappingView, Set
 from _json import encode_basestring
 
-from _atlas import imports, mailbox, plain
+from _atlas import plain
+from _atlas.worker import imports, mailbox
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

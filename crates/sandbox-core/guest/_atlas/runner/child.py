@@ -5,8 +5,9 @@ from __future__ import annotations
 import gc
 import os
 
-from _atlas import kernel, worker
-from _atlas.mailbox import Mailbox
+from _atlas import kernel
+from _atlas.worker import main as worker
+from _atlas.worker.mailbox import Mailbox
 
 
 class Child:

@@ -10,10 +10,13 @@ import select
 import sys
 from time import monotonic
 
-from _atlas import SCRATCH, confinement, kernel, plain, preload, scratch, wire, worker
-from _atlas.child import Child
-from _atlas.meters import Meters
-from _atlas.watch import Order, Watch
+from _atlas import SCRATCH, kernel, plain
+from _atlas.link import confinement, wire
+from _atlas.runner import preload, scratch
+from _atlas.runner.child import Child
+from _atlas.runner.meters import Meters
+from _atlas.runner.watch import Order, Watch
+from _atlas.worker import main as worker
 
 
 def main() -> None:
@@ -53,7 +56,7 @@ class Supervisor:
         self.buffer = memoryview(kernel.private_buffer(wire.CHUNK))
         self.baseline = None
         if reuse:
-            from _atlas import residue
+            from _atlas.runner import residue
 
             self.baseline = residue.Baseline()
         self.counts = self.meters.counts()
@@ -158,7 +161,7 @@ class Supervisor:
         self.host.send(wire.END, plain.dumps({"refused": why}))
 
     def reset(self, order: Order) -> bool:
-        from _atlas import residue
+        from _atlas.runner import residue
 
         if self.baseline is None:
             return False

@@ -7,7 +7,8 @@ import gc
 import sys
 from os import WNOHANG, kill, waitpid
 
-from _atlas import SCRATCH, failure, imports, kernel, mailbox, plain, program
+from _atlas import SCRATCH, kernel, plain
+from _atlas.worker import failure, imports, mailbox, program
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

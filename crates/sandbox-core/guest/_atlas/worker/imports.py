@@ -6,7 +6,8 @@ import sys
 from os import listdir
 from os.path import isfile
 
-from _atlas import SCRATCH, STARTUP_MODULES, scratch
+from _atlas import SCRATCH, STARTUP_MODULES
+from _atlas.runner import scratch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-    from _atlas.mailbox import Mailbox
+    from _atlas.worker.mailbox import Mailbox
 else:
     from _frozen_importlib_external import FileFinder
 

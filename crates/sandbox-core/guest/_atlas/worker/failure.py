@@ -7,13 +7,14 @@ import os
 import stat
 import sys
 
-from _atlas import imports, plain
+from _atlas import plain
+from _atlas.worker import imports
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import TracebackType
 
-    from _atlas.mailbox import Mailbox
+    from _atlas.worker.mailbox import Mailbox
 
 MAX_MESSAGE = 4_000
 MAX_TRACEBACK = 12_000

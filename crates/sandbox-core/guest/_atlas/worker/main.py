@@ -8,9 +8,12 @@ import os
 import sys
 from os import _exit, fstat, getpid, listdir, write
 
-from _atlas import SCRATCH, ending, figures, imports, kernel, mailbox, scratch, values, wire
-from _atlas.program import RESULT, assignments
-from _atlas.stdin import Stdin
+from _atlas import SCRATCH, kernel
+from _atlas.link import wire
+from _atlas.runner import scratch
+from _atlas.worker import ending, figures, imports, mailbox, values
+from _atlas.worker.program import RESULT, assignments
+from _atlas.worker.stdin import Stdin
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
-from _atlas import kernel, wire
+from _atlas import kernel
+from _atlas.link import wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

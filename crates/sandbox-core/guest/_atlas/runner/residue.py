@@ -9,7 +9,9 @@ from __future__ import annotations
 import os
 import stat
 
-from _atlas import SCRATCH, kernel, scratch, wire
+from _atlas import SCRATCH, kernel
+from _atlas.link import wire
+from _atlas.runner import scratch
 
 WRITABLE = (SCRATCH, "/dev/shm")
 TABLES = (

@@ -6,7 +6,7 @@ import _ast
 import builtins
 import sys
 
-from _atlas import imports
+from _atlas.worker import imports
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
