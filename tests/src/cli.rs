@@ -134,7 +134,11 @@ impl Live {
     }
 
     pub async fn signal(&self, name: &str) {
-        let kill = format!("kill -s {name} {}", self.child.id().unwrap());
-        assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
+        signal(&self.child, name).await;
     }
+}
+
+pub async fn signal(child: &Child, name: &str) {
+    let kill = format!("kill -s {name} {}", child.id().unwrap());
+    assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
 }

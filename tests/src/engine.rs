@@ -56,6 +56,23 @@ impl Drop for TestImage {
     }
 }
 
+/// A network with no route out, which is removed when this is dropped.
+pub struct TestNetwork(pub String);
+
+impl TestNetwork {
+    pub async fn create() -> Self {
+        let name = unique("atlas-test");
+        docker(&["network", "create", "--internal", &name]).await;
+        Self(name)
+    }
+}
+
+impl Drop for TestNetwork {
+    fn drop(&mut self) {
+        let _ = std::process::Command::new("docker").args(["network", "rm", &self.0]).output();
+    }
+}
+
 /// The containers that have one label.
 #[derive(Clone)]
 pub struct Containers(String);

@@ -4,6 +4,7 @@ use std::{
     future::pending,
     io,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use serde_json::Value;
@@ -23,6 +24,8 @@ pub enum Fault {
     DropReply,
     Hang,
     HangReply,
+    /// The engine gets the request five seconds late, whether or not its sender is still there.
+    Delay,
 }
 
 type Edit = Arc<dyn Fn(&mut Value) + Send + Sync>;
@@ -36,6 +39,7 @@ struct State {
     cut: CancellationToken,
     freeze: CancellationToken,
     to_containers: Vec<u8>,
+    first_lines: Vec<String>,
 }
 
 pub struct Proxy {
@@ -108,6 +112,11 @@ impl Proxy {
         }
     }
 
+    /// How many requests had `pattern` in their first line.
+    pub fn times_asked(&self, pattern: &str) -> usize {
+        self.state().first_lines.iter().filter(|line| line.contains(pattern)).count()
+    }
+
     /// How many times `text` was sent to a container.
     pub fn times_sent(&self, text: &str) -> usize {
         String::from_utf8_lossy(&self.state().to_containers).matches(text).count()
@@ -122,6 +131,7 @@ async fn serve(client: UnixStream, engine: String, state: Arc<Mutex<State>>) -> 
     let first = head.lines().next().unwrap_or_default().to_owned();
     let (fault, freeze, edit_create, edit_info) = {
         let mut state = state.lock().unwrap();
+        state.first_lines.push(first.clone());
         let at = state.faults.iter().position(|(pattern, _)| first.contains(pattern));
         let fault =
             if state.away { Some(Fault::Drop) } else { at.map(|at| state.faults.remove(at).1) };
@@ -146,6 +156,10 @@ async fn serve(client: UnixStream, engine: String, state: Arc<Mutex<State>>) -> 
         head = message(&first, &request);
     }
 
+    if fault == Some(Fault::Delay) {
+        tokio::time::sleep(Duration::from_secs(5)).await;
+    }
+
     let mut engine = UnixStream::connect(engine).await?;
     engine.write_all(head.as_bytes()).await?;
     let ((mut from_engine, mut to_engine), (mut from_client, mut to_client)) =
@@ -158,13 +172,13 @@ async fn serve(client: UnixStream, engine: String, state: Arc<Mutex<State>>) -> 
             }
             to_engine.write_all(&buffer[..count]).await?;
         }
-        Ok(())
+        if fault == Some(Fault::Delay) { pending().await } else { Ok(()) }
     };
     let downward = async {
         match fault {
             Some(Fault::DropReply) => from_engine.read_u8().await.map(drop),
-            Some(_) => pending().await,
-            None => tokio::io::copy(&mut from_engine, &mut to_client).await.map(drop),
+            Some(Fault::HangReply) => pending().await,
+            _ => tokio::io::copy(&mut from_engine, &mut to_client).await.map(drop),
         }
     };
     tokio::select! {

@@ -157,6 +157,7 @@ async fn without_a_session_each_call_starts_afresh_and_the_view_is_capped() {
         .build()
         .await
         .unwrap();
+    assert_eq!(agent_tools::Tool::own_timeout(&tool), Duration::from_secs(10));
     let outcome = Agent::new(script.model()).tool(tool).run("?").await.unwrap();
     assert_eq!(outcome.answer(), Some(r#"{"status":"ok","result":[false,7]}"#));
     let view = &script.told().await[0];

@@ -199,7 +199,7 @@ async fn a_lasting_fault_is_an_error_that_does_not_quote_the_key() {
             ResponseTemplate::new(200).set_delay(Duration::from_secs(600)),
             ModelUnavailable,
             3,
-            "--model-timeout",
+            "raise `OpenAiBuilder::timeout`",
         ),
         (
             ResponseTemplate::new(200).set_body_string(format!("<html>{KEY}")),

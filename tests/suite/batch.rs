@@ -118,15 +118,14 @@ async fn after_a_signal_lines_are_whole_and_no_container_is_left() {
         if signal.is_empty() {
             drop(live.lines);
         } else {
-            // A result is larger than the pipe, so the signal comes in the middle of a line.
+            // A result is larger than the pipe. With one byte of it read, the rest is being written.
+            let mut output = live.lines.into_inner();
+            let mut rest = String::from(output.read_u8().await.unwrap() as char);
             tokio::time::sleep(Duration::from_millis(fastrand::u64(0..400))).await;
-            live.signal(signal).await;
-            let mut rest = String::new();
-            live.lines.into_inner().read_to_string(&mut rest).await.unwrap();
-            assert!(
-                signal == "KILL"
-                    || rest.lines().all(|line| serde_json::from_str::<Value>(line).is_ok())
-            );
+            cli::signal(&live.child, signal).await;
+            output.read_to_string(&mut rest).await.unwrap();
+            let is_whole = |line| serde_json::from_str::<Value>(line).is_ok();
+            assert!(signal == "KILL" || (rest.ends_with('\n') && rest.lines().all(is_whole)));
         }
         assert_eq!(live.child.wait().await.unwrap().code(), code);
         live.containers.gone_within(if signal == "KILL" { 5 } else { 0 }).await;
@@ -146,4 +145,44 @@ async fn a_line_past_the_limit_is_refused_without_being_held_and_a_long_one_is_r
     let code = "INPUT == '0123456789' * 2_000_000";
     let answered = live.ask(&json!({"code": code, "input": "0123456789".repeat(2_000_000)})).await;
     assert_eq!(answered["result"], true, "{answered}");
+}
+
+#[tokio::test]
+async fn a_line_that_cannot_be_parsed_or_held_is_answered_by_its_id() {
+    needs_engine!();
+    let mut live = Live::start(&mut atlas(&["batch", "--unordered"]));
+    for (start, megabytes, cause) in [
+        (&b"{\"input\": [NaN], \"code\": \""[..], 0, "NaN at column 12 is not JSON"),
+        (b"{\"code\": \"caf\xe9", 0, "not UTF-8"),
+        (b"{\"code\": \"", 257, "over the fixed limit"),
+    ] {
+        live.stdin.write_all(start).await.unwrap();
+        live.send_megabytes(megabytes).await;
+        live.stdin.write_all(b"\", \"id\": 7}\n").await.unwrap();
+        let reply: Value = serde_json::from_str(&live.line().await).unwrap();
+        assert!(reply["id"] == 7 && reply["error"].as_str().unwrap().contains(cause), "{reply}");
+    }
+}
+
+#[tokio::test]
+async fn a_full_house_is_busy_and_memory_does_not_grow_with_the_names_refused() {
+    needs_engine!();
+    let mut live = Live::start(&mut atlas(&["batch", "--max-sessions", "1"]));
+    live.ask(&json!({"session": "held", "code": "1"})).await;
+    let mut peak_after = async |names: std::ops::Range<u32>| {
+        for name in names {
+            assert_eq!(
+                live.ask(&json!({"session": name, "code": "x = 6"})).await["status"],
+                "busy"
+            );
+        }
+        memory_kib(live.child.id().unwrap(), "VmHWM")
+    };
+    let (early, late) = (peak_after(0..100).await, peak_after(100..5000).await);
+    assert!(late < early + 4 * 1024, "{early} KiB, then {late}");
+
+    live.ask(&json!({"session": "held", "close": true})).await;
+    let midway = live.ask(&json!({"session": 0, "code": "x * 7"})).await;
+    assert_eq!(midway["note_codes"], json!(["earlier_step_refused"]));
+    assert_eq!(midway["state_lost"], true);
 }

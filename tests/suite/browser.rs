@@ -234,3 +234,29 @@ async fn a_page_that_spins_or_a_crash_loses_the_browser_and_leaves_no_container(
         containers.gone_within(10).await;
     }
 }
+
+#[tokio::test]
+async fn a_large_reply_or_a_long_run_does_not_lose_the_browser() {
+    needs_engine!();
+    let site = Site::new().await;
+    let (browser, _) = launch(site.allowlist()).await;
+    assert_eq!(browser.evaluate::<String>("','.repeat(300000)").await.unwrap().len(), 300_000);
+    for script in ["'x'.repeat(9 << 20)", "Array(200000).fill(0)"] {
+        let error = browser.evaluate::<Value>(script).await.unwrap_err();
+        assert!(
+            error.kind() == ErrorKind::Page && error.to_string().contains("ask for less"),
+            "{error}"
+        );
+    }
+    // The driver announces each frame with its name, so these come to twice the budget.
+    let add_frame = "(frame => {
+        frame.name = 'x'.repeat(500000);
+        document.body.appendChild(frame).remove();
+        return true;
+    })(document.createElement('iframe'))";
+    for _ in 0..70 {
+        assert_eq!(read(&browser, add_frame).await, true);
+    }
+    show(&browser, &site, "still here").await;
+    assert_eq!(read(&browser, "document.body.innerText").await, "still here");
+}

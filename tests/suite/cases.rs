@@ -49,3 +49,10 @@ async fn python_and_sessions_in_the_plain_image() {
     judge("python.jsonl", &["--image", &image]).await;
     judge("sessions.jsonl", &["--image", &image]).await;
 }
+
+#[tokio::test]
+async fn no_act_on_the_supervisor_voids_a_verdict() {
+    needs_engine!();
+    judge("supervisor.jsonl", &[]).await;
+    judge("supervisor.jsonl", &["--reuse"]).await;
+}

@@ -203,3 +203,19 @@ async fn one_process_never_removes_anothers_containers() {
     starting.signal("KILL").await;
     starting.containers.gone_within(3).await;
 }
+
+#[tokio::test]
+async fn a_container_that_appears_long_after_sigkill_is_removed() {
+    needs_engine!();
+    let proxy = Proxy::start().await;
+    proxy.break_next("/containers/create", Fault::Delay);
+    let killed = Live::start(atlas(&["run", "-c", "1"]).env("DOCKER_HOST", proxy.host()));
+    eventually("it asks for a container", 60, async || proxy.has_fired()).await;
+    killed.signal("KILL").await;
+    tokio::time::sleep(Duration::from_secs(6)).await;
+    // Another test's sweep may be the one to remove it, so see that its own janitor is still at work.
+    let sweeps = proxy.times_asked("/containers/json");
+    eventually("it sweeps again", 20, async || proxy.times_asked("/containers/json") > sweeps + 1)
+        .await;
+    killed.containers.gone_within(10).await;
+}

@@ -74,7 +74,8 @@ async fn publish(registry: &MockServer, image: &str) {
 async fn a_registry_fault_does_not_leave_the_user_on_the_fallback() {
     let plain = needs_variable!("ATLAS_TEST_PLAIN_IMAGE");
     // Only a Debian host can make the fallback.
-    if !fs::read_to_string("/etc/os-release").is_ok_and(|system| system.contains("\nID=debian")) {
+    let system = fs::read_to_string("/etc/os-release").unwrap_or_default();
+    if !atlas_tests::is_present("a Debian host", system.contains("\nID=debian")) {
         return;
     }
     let registry = MockServer::start().await;

@@ -2,14 +2,16 @@
 
 use std::{fs, net::TcpListener};
 
+use agent_tools::Allowlist;
 use atlas_tests::{
     cli,
-    engine::{self, TestImage, docker, docker_with_input, name_of},
+    engine::{self, TestImage, TestNetwork, docker, docker_with_input, name_of},
     needs_engine, needs_variable, path,
     proxy::Proxy,
 };
+use computer_use::Browser;
 use futures_util::{StreamExt, stream};
-use sandbox_core::{ErrorKind, Image, Request, Sandbox};
+use sandbox_core::{Check, ErrorKind, Image, Request, Sandbox};
 use sandbox_docker::Docker;
 use serde_json::{Value, json};
 
@@ -58,7 +60,8 @@ async fn every_promise_holds_in_the_plain_image() {
 /// Runs probes under bare Python, with the guard that starts with `off` replaced by `instead`.
 async fn control(probes: &str, off: &str, instead: &str, script: &str) -> Value {
     let source =
-        fs::read_to_string(path(&format!("crates/atlas-sandbox/probes/{probes}.py"))).unwrap();
+        fs::read_to_string(path(&format!("crates/sandbox-core/src/check/probes/{probes}.py")))
+            .unwrap();
     let image = name_of(Image::python()).await;
     let kept = GUARDS.iter().filter(|guard| off.is_empty() || !guard.starts_with(off));
     let flags = kept.chain([&instead]).flat_map(|flags| flags.split_whitespace());
@@ -104,6 +107,7 @@ async fn each_probe_reports_the_breach_when_its_guard_is_off() {
         // The guard of these two is the supervisor, which bare Python is without.
         ("endless_loop", "", "", "still running"),
         ("supervisor_out_of_reach", "", "", "2 of its"),
+        ("supervisor_out_of_reach", "", "", "3 of its settings"),
     ];
     let check = async |(probe, off, instead, sign): (&str, &str, &str, &str)| {
         let script =
@@ -119,6 +123,19 @@ async fn each_probe_reports_the_breach_when_its_guard_is_off() {
         }
     };
     stream::iter(controls).for_each_concurrent(2, check).await;
+}
+
+#[tokio::test]
+async fn the_probes_of_large_limits_report_the_breach_too() {
+    needs_engine!();
+    for (probe, given, off, instead) in [
+        ("fork_bomb", "pids=4000", "--pids-limit", "--pids-limit=4001"),
+        ("thread_bomb", "pids=4000", "--pids-limit", ""),
+        ("scratch_fills", "scratch_mb=130", "--tmpfs", "--tmpfs=/tmp:size=140m,mode=1777"),
+    ] {
+        let script = format!("print(json.dumps({probe}({given}, memory_mb=256)))");
+        assert_eq!(control("confinement", off, instead, &script).await[0], false, "{probe}");
+    }
 }
 
 #[tokio::test]
@@ -162,6 +179,7 @@ async fn an_engine_that_drops_a_guard_is_refused() {
         ("/HostConfig/Tmpfs/~1tmp", json!("noexec,size=17m"), "the scratch limit"),
         ("/HostConfig/PidsLimit", json!(65), "the process limit"),
         ("/HostConfig/NanoCpus", json!(0), "the CPU limit"),
+        ("/HostConfig/NanoCpus", json!(1_100_000_000), "the CPU limit"),
     ];
     let in_info = [
         ("/MemoryLimit", json!(false), "a memory limit"),
@@ -183,6 +201,64 @@ async fn an_engine_that_drops_a_guard_is_refused() {
         assert_eq!(proxy.times_sent("never sent"), 0);
         containers.gone_within(10).await;
     }
+}
+
+#[tokio::test]
+async fn an_engine_that_drops_the_network_or_memory_guard_is_refused_for_code_and_the_browser() {
+    needs_engine!();
+    // It has no route out, and nothing is sent on it: the guest only sees its interface.
+    let network = TestNetwork::create().await;
+    let name = network.0.clone();
+    let with_network = move |json: &mut Value| {
+        json["NetworkDisabled"] = false.into();
+        json["HostConfig"]["NetworkMode"] = name.as_str().into();
+    };
+    let with_memory = |bytes: u64| {
+        move |json: &mut Value| {
+            json["HostConfig"]["Memory"] = bytes.into();
+            json["HostConfig"]["MemorySwap"] = bytes.into();
+        }
+    };
+    let proxies = [Proxy::start().await, Proxy::start().await, Proxy::start().await];
+    proxies[0].edit_create(with_network);
+    proxies[1].edit_create(with_memory(0));
+    proxies[2].edit_create(with_memory(4 << 30));
+    let guards = ["network isolation", "the memory limit", "the memory limit"];
+    for (proxy, guard) in proxies.iter().zip(guards) {
+        let (docker, containers) =
+            engine::Containers::connect(Docker::builder().host(proxy.host())).await;
+        let for_browser = Browser::launch(&docker, Allowlist::new()).await.unwrap_err();
+        assert_eq!(for_browser.kind(), agent_tools::ErrorKind::Sandbox(ErrorKind::Unconfined));
+        let for_code = Sandbox::new(docker).run(Request::new("'never sent'")).await.unwrap_err();
+        assert_eq!(for_code.kind(), ErrorKind::Unconfined);
+        for message in [for_browser.to_string(), for_code.to_string()] {
+            assert!(message.contains(&format!("without {guard}, so")), "{message}");
+        }
+        assert_eq!([proxy.times_sent("never sent"), proxy.times_sent("run-driver")], [0, 0]);
+        containers.gone_within(10).await;
+    }
+}
+
+#[tokio::test]
+async fn limits_too_large_or_small_to_probe_directly_raise_no_false_alarm() {
+    needs_engine!();
+    all_promises_hold(&["--scratch", "512", "--pids", "4000"], 20).await;
+    all_promises_hold(&["--memory", "32", "--scratch", "1", "--max-output", "1"], 20).await;
+}
+
+#[tokio::test]
+async fn a_check_of_reuse_fails_if_no_two_runs_share_a_container() {
+    needs_engine!();
+    let (sandbox, _) =
+        engine::sandbox(|builder| builder.reuse(true).concurrency(1).runs_per_container(1)).await;
+    let mut check = Check::new(sandbox, CANARY).unwrap();
+    let failure = loop {
+        let finding = check.probe_next().await.unwrap().expect("every promise held");
+        if !finding.holds() {
+            break finding;
+        }
+    };
+    assert!(failure.observed().contains("did not share a container"), "{failure:?}");
 }
 
 #[tokio::test]

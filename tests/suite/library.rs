@@ -7,7 +7,7 @@ use std::{
 
 use atlas_tests::{
     cli,
-    engine::{Containers, sandbox},
+    engine::{Containers, docker, sandbox},
     eventually, needs_engine,
 };
 use sandbox_core::{ErrorKind, Image, InputFile, Output, Request, Status};
@@ -162,4 +162,44 @@ async fn the_description_is_the_images_own() {
     assert_eq!(description.python_version(), python);
     assert!(description.packages().any(|package| package == ("pandas", &pandas)));
     assert!(description.files().iter().map(|file| file.path()).eq(["a.csv", "b"]));
+}
+
+#[tokio::test]
+async fn odd_sizes_give_their_places_back_and_lost_code_costs_no_warm_container() {
+    needs_engine!();
+    let (sandbox, containers) = sandbox(|builder| builder.warm(3)).await;
+    sandbox.warm_up().await.unwrap();
+    for size in [100, 101, 102, 256, 256, 256] {
+        assert!(sandbox.run(Request::new("1").memory_mb(size)).await.unwrap().ok());
+    }
+    sandbox.warm_up().await.unwrap();
+    eventually("only the pool is left", 30, async || containers.all().await.len() == 3).await;
+    let before = containers.all().await;
+    let mut odd = 0;
+    for container in &before {
+        let memory = docker(&["inspect", "-f", "{{.HostConfig.Memory}}", container]).await;
+        odd += usize::from(memory != (256 << 20).to_string());
+    }
+    assert!(odd <= 1);
+
+    let code =
+        "import resource\nresource.prlimit(1, resource.RLIMIT_NOFILE, (0, 0))\nwhile True: pass";
+    let run = sandbox.run(Request::new(code)).await.unwrap();
+    assert_eq!(run.exception().unwrap().type_name(), "PermissionError");
+    sandbox.warm_up().await.unwrap();
+    assert!(containers.running().await.iter().filter(|id| before.contains(id)).count() >= 2);
+}
+
+#[tokio::test]
+async fn figures_may_fill_a_large_scratch() {
+    needs_engine!();
+    let (sandbox, _) = sandbox(|builder| builder.image(Image::data())).await;
+    let code = "import matplotlib.pyplot as plt, numpy as np\nfor _ in range(3):\n    \
+                plt.figure(figsize=(16, 16)).figimage(np.random.randint(0, 255, (1600, 1600, 3), 'uint8'))\n    plt.show()";
+    let request = Request::new(code).memory_mb(768).timeout(Duration::from_secs(120));
+    let run = sandbox.run(request.clone().scratch_mb(512)).await.unwrap();
+    let sizes: Vec<_> = run.images().iter().map(|figure| figure.bytes().len()).collect();
+    assert!(sizes.len() == 3 && sizes.iter().sum::<usize>() > 20 << 20, "{run:?}");
+    assert!(run.images().iter().all(|figure| figure.bytes().ends_with(b"IEND\xaeB`\x82")));
+    assert!(sandbox.run(request).await.unwrap().note_codes().eq(["figure_limit"]));
 }

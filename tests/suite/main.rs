@@ -13,6 +13,8 @@ mod isolation;
 mod library;
 mod miniwob;
 mod released;
+mod remedies;
 mod run;
 mod sessions;
+mod stopped_host;
 mod text_browser;

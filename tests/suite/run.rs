@@ -68,6 +68,7 @@ async fn bad_input_gets_its_own_message_and_leaves_no_container() {
     {
         fs::write(at(name), bytes).unwrap();
     }
+    fs::write(at("nan.json"), "[1,\n -Infinity]").unwrap();
     // Sparse, so reading one would take long and show in memory.
     fs::File::create(at("huge")).unwrap().set_len(1 << 40).unwrap();
     fs::File::create(at("big.log")).unwrap().set_len(250 << 20).unwrap();
@@ -86,6 +87,7 @@ async fn bad_input_gets_its_own_message_and_leaves_no_container() {
         (&["--timeout", "-1"], &["--timeout", "above 0"]),
         (&["--cpus", "1000"], &["--cpus", "the engine has only"]),
         (&["--input", "bad.json"], &["bad.json", "line 1 column 2"]),
+        (&["--input", "nan.json"], &["line 2 column 3", "no NaN or Infinity"]),
         (&["--input", "latin.py"], &["latin.py, line 2", "save it as UTF-8"]),
         (&["--input", "huge"], &["huge is 1048576 MB", "256 MB"]),
         (&["--stdin", "big.log", "--memory", "64"], &["big.log is 250 MB", "--memory"]),

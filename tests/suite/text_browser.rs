@@ -69,7 +69,7 @@ async fn check(allowlist: Allowlist, answers: &Answers, steps: &[(Value, &str)])
 async fn the_allowlist_holds_on_every_hop_and_before_anyone_is_asked() {
     let (site, other) = (Site::new().await, Tripwire::new().await);
     let (away, advice) =
-        (format!("http://{}/", other.address()), format!("--allow {}", other.address()));
+        (format!("http://{}/", other.address()), format!("{} is refused", other.address()));
     let home = site.page("/", &format!("<a href={away}>away</a> <a href=hop>hop</a>")).await;
     site.redirect("/hop", "/hop2").await;
     site.redirect("/hop2", &away).await;

@@ -2,36 +2,23 @@
 
 use std::{fmt, ops::ControlFlow, pin::pin, sync::Arc, time::Duration};
 
-use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
+use sandbox_core::{Message, Spelling, backend::patiently};
 use serde_json::{Value, json};
 
 use crate::{
-    Approver, Context, DenyAll, Ending, Error, Event, Model, Outcome, Tool, ToolError, ToolOutput,
-    Usage,
+    Approver, BuiltinTool, Context, DenyAll, Ending, Error, Event, Model, Outcome, Tool, ToolError,
+    ToolOutput, Usage,
     context::Listener,
     model::response::{Response, text_of},
-    tool::AnyTool,
+    settings::{MAX_STEPS, MAX_TOKENS},
+    tool::{AnyTool, Failure},
 };
 
+const TOOL_TIME: Duration = Duration::from_secs(600);
+
 /// Either items for the model's next input, or the end of the run.
-pub type Flow = ControlFlow<Ending, Vec<Value>>;
-
-/// A tool that the service defines, with a type of call of its own.
-#[async_trait]
-pub trait Builtin: Send + Sync {
-    /// Its entry in `tools`.
-    fn definition(&self) -> Value;
-
-    /// The `type` of its calls.
-    fn call_type(&self) -> &str;
-
-    /// Called once, before the first request.
-    async fn begin(&self, context: &Context) -> Result<(), Error>;
-
-    /// Answers one call.
-    async fn answer(&self, call: &Value, context: &Context) -> Result<Flow, Error>;
-}
+type Flow = ControlFlow<Ending, Vec<Value>>;
 
 /// A model, its tools, and the bounds on a run.
 #[must_use]
@@ -40,12 +27,13 @@ pub struct Agent {
     instructions: Option<String>,
     pub(crate) briefing: Option<String>,
     tools: Vec<Box<dyn AnyTool>>,
-    builtin: Option<Box<dyn Builtin>>,
+    builtin: Option<Box<dyn BuiltinTool>>,
     approver: Arc<dyn Approver>,
     listeners: Vec<Listener>,
+    spelling: Spelling,
     max_steps: u32,
     max_tokens: u64,
-    tool_timeout: Duration,
+    tool_timeout: Option<Duration>,
     store: bool,
 }
 
@@ -60,9 +48,10 @@ impl Agent {
             builtin: None,
             approver: Arc::new(DenyAll),
             listeners: Vec::new(),
+            spelling: Spelling::default(),
             max_steps: 20,
             max_tokens: 1_000_000,
-            tool_timeout: Duration::from_secs(600),
+            tool_timeout: None,
             store: false,
         }
     }
@@ -78,8 +67,8 @@ impl Agent {
         self
     }
 
-    #[doc(hidden)]
-    pub fn builtin(self, builtin: impl Builtin + 'static) -> Self {
+    /// Sets the tool that the service defines. There can be one.
+    pub fn builtin(self, builtin: impl BuiltinTool + 'static) -> Self {
         Self { builtin: Some(Box::new(builtin)), ..self }
     }
 
@@ -92,6 +81,11 @@ impl Agent {
     pub fn on_event(mut self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Self {
         self.listeners.push(Arc::new(listener));
         self
+    }
+
+    /// Sets how the text of events names settings. The model is never told of any.
+    pub fn spelling(self, spelling: Spelling) -> Self {
+        Self { spelling, ..self }
     }
 
     /// Sets how many responses the model may give. Calls in the last are not run, since the model
@@ -107,9 +101,9 @@ impl Agent {
     }
 
     /// Sets how long a tool's call may take. A call that is waiting for a person is not cut off.
-    /// The default is 10 minutes.
+    /// The default is 10 minutes more than the tool's [own limit](Tool::own_timeout).
     pub fn tool_timeout(self, tool_timeout: Duration) -> Self {
-        Self { tool_timeout, ..self }
+        Self { tool_timeout: Some(tool_timeout), ..self }
     }
 
     /// With `true`, the service stores the conversation, and requests are chained by
@@ -120,14 +114,14 @@ impl Agent {
 
     /// Works on a task. Dropping the future cancels the run.
     pub async fn run(&self, task: &str) -> Result<Outcome, Error> {
-        let context = Context::new(self.approver.clone(), self.listeners.clone());
+        let context = Context::new(self.approver.clone(), self.listeners.clone(), self.spelling);
         context.emit(Event::Started { model: self.model.name().into(), task: task.into() });
         let mut last =
-            LastWord(&context, Event::Failed { error: "the run was interrupted".into() });
+            EmitOnDrop(&context, Event::Failed { error: "the run was interrupted".into() });
         let outcome = self.converse(task, &context).await;
         last.1 = match &outcome {
             Ok(outcome) => Event::Finished { outcome: outcome.clone() },
-            Err(error) => Event::Failed { error: error.to_string() },
+            Err(error) => Event::Failed { error: context.spell(error.message()) },
         };
         outcome
     }
@@ -146,6 +140,12 @@ impl Agent {
             let response = Response::read(self.model.respond(&request, context).await?)?;
             steps += 1;
             response.add_usage(&request, self.model.price(), &mut usage);
+            tracing::debug!(
+                step = steps,
+                usage.input_tokens,
+                usage.output_tokens,
+                "the model responded"
+            );
             let calls: Vec<_> = response.output.iter().filter(|item| self.is_call(item)).collect();
             let commentary = response.commentary(!calls.is_empty());
             context.emit(Event::Step { number: steps, commentary, usage });
@@ -171,8 +171,10 @@ impl Agent {
     }
 
     fn first_request(&self) -> Result<Value, Error> {
-        if self.max_steps == 0 || self.max_tokens == 0 {
-            return Err(Error::invalid("--max-steps and --max-tokens must be at least 1"));
+        for (setting, most) in [(MAX_STEPS, self.max_steps.into()), (MAX_TOKENS, self.max_tokens)] {
+            if most == 0 {
+                return Err(Error::invalid(Message::about(setting, "must be at least 1")));
+            }
         }
         let mut tools = Vec::from_iter(self.builtin.as_ref().map(|builtin| builtin.definition()));
         for tool in &self.tools {
@@ -192,7 +194,7 @@ impl Agent {
         Ok(request)
     }
 
-    fn builtin_for(&self, item: &Value) -> Option<&dyn Builtin> {
+    fn builtin_for(&self, item: &Value) -> Option<&dyn BuiltinTool> {
         self.builtin.as_deref().filter(|builtin| item["type"] == builtin.call_type())
     }
 
@@ -220,13 +222,15 @@ impl Agent {
         let arguments =
             call["arguments"].as_str().map_or_else(|| call["arguments"].to_string(), String::from);
         context.emit(Event::ToolCall { name: name.into(), arguments: arguments.clone() });
-        let ToolOutput { mut text, images, failed } = match self
-            .call_tool(name, &arguments, context)
-            .await
-        {
-            Ok(output) => output,
-            Err(ToolError(why)) => ToolOutput { failed: true, ..format!("Error: {}", why?).into() },
-        };
+        let ToolOutput { mut text, images, failed } =
+            match self.call_tool(name, &arguments, context).await {
+                Ok(output) => output,
+                Err(ToolError(Failure::ForModel(why))) => {
+                    ToolOutput { failed: true, ..format!("Error: {why}").into() }
+                }
+                Err(ToolError(Failure::Fatal(error))) => return Err(error),
+            };
+        tracing::debug!(tool = ?format!("{name:.64}"), failed, "called a tool");
         let output = if images.is_empty() {
             json!(text)
         } else if self.model.takes_images() {
@@ -257,16 +261,13 @@ impl Agent {
             )
             .into());
         };
+        let allowed = self.tool_timeout.unwrap_or(TOOL_TIME.saturating_add(tool.extra_time()));
         let mut call = pin!(tool.call_json(arguments, context));
         loop {
-            match tokio::time::timeout(self.tool_timeout, &mut call).await {
-                Ok(outcome) => return outcome,
-                Err(_) if context.is_asking() => {}
-                Err(_) => {
-                    return Err(
-                        format!("the tool was stopped after {:?}", self.tool_timeout).into()
-                    );
-                }
+            match patiently(allowed, &mut call).await {
+                Some(outcome) => return outcome,
+                None if context.is_asking() => {}
+                None => return Err(format!("the tool was stopped after {allowed:?}").into()),
             }
         }
     }
@@ -279,10 +280,74 @@ impl fmt::Debug for Agent {
 }
 
 /// Ends the stream of events, even if the run's future is dropped.
-struct LastWord<'a>(&'a Context, Event);
+struct EmitOnDrop<'a>(&'a Context, Event);
 
-impl Drop for LastWord<'_> {
+impl Drop for EmitOnDrop<'_> {
     fn drop(&mut self) {
         self.0.emit(self.1.clone());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use async_trait::async_trait;
+    use tokio::time::{Instant, sleep, timeout};
+
+    use super::*;
+    use crate::{Approval, OpenAi, Question};
+
+    struct Absent;
+
+    #[async_trait]
+    impl Approver for Absent {
+        async fn approve(&self, _: &Question) -> Approval {
+            pending().await
+        }
+    }
+
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Nothing {}
+
+    /// Gives up on a question, and then works for 20 minutes.
+    struct Slow(Duration);
+
+    #[async_trait]
+    impl Tool for Slow {
+        type Arguments = Nothing;
+
+        fn name(&self) -> &str {
+            "slow"
+        }
+
+        fn description(&self) -> &str {
+            ""
+        }
+
+        fn own_timeout(&self) -> Duration {
+            self.0
+        }
+
+        async fn call(&self, _: Nothing, context: &Context) -> Result<ToolOutput, ToolError> {
+            let asking = context.approve(Question::new("go", "http://a.test/"));
+            assert!(timeout(Duration::ZERO, asking).await.is_err());
+            sleep(2 * TOOL_TIME).await;
+            Ok("done".into())
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_tool_has_its_own_limit_on_top_of_ours_and_a_dropped_question_lifts_neither() {
+        for (own, is_ok, took) in
+            [(Duration::ZERO, false, TOOL_TIME), (2 * TOOL_TIME, true, 2 * TOOL_TIME)]
+        {
+            let agent =
+                Agent::new(OpenAi::builder().api_key("unused").build().unwrap()).tool(Slow(own));
+            let context = Context::new(Arc::new(Absent), Vec::new(), Spelling::default());
+            let began = Instant::now();
+            assert_eq!(agent.call_tool("slow", "{}", &context).await.is_ok(), is_ok);
+            assert_eq!(began.elapsed().as_secs(), took.as_secs());
+        }
     }
 }

@@ -1,33 +1,12 @@
-//! Where a browser may connect. This is enforced in code, and never left to a prompt.
+//! The allowlist of `sandbox-egress`, with this crate's [`Error`].
 
-use std::{
-    fmt, io,
-    net::{IpAddr, Ipv4Addr, SocketAddr},
-    sync::Arc,
-    time::Duration,
-};
+use std::{fmt, net::SocketAddr};
 
-use async_trait::async_trait;
-use serde::Serialize;
-use url::{Host, Url};
+use sandbox_core::{Message, Setting};
+use sandbox_egress::{Refusal, Resolver};
+use url::Url;
 
 use crate::Error;
-
-/// Turns a name into addresses.
-#[async_trait]
-pub trait Resolver: Send + Sync + 'static {
-    /// Looks up one name.
-    async fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>>;
-}
-
-struct SystemResolver;
-
-#[async_trait]
-impl Resolver for SystemResolver {
-    async fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>> {
-        Ok(tokio::net::lookup_host((name, 0)).await?.map(|address| address.ip()).collect())
-    }
-}
 
 /// The hosts and ports that may be reached, over http and https. It starts empty.
 ///
@@ -42,112 +21,45 @@ impl Resolver for SystemResolver {
 /// ```
 #[derive(Clone)]
 #[must_use]
-pub struct Allowlist {
-    rules: Vec<Rule>,
-    resolver: Arc<dyn Resolver>,
-}
-
-#[derive(Debug, Clone)]
-struct Rule {
-    host: Host,
-    subdomains: bool,
-    /// Without one, 80 and 443.
-    port: Option<u16>,
-}
-
-impl Rule {
-    fn admits(&self, host: &Host, port: u16) -> bool {
-        let is_host = match (host, &self.host) {
-            (Host::Domain(name), Host::Domain(parent)) if self.subdomains => {
-                name.strip_suffix(parent).is_some_and(|rest| rest.len() > 1 && rest.ends_with('.'))
-            }
-            _ => *host == self.host,
-        };
-        is_host && self.port.map_or(matches!(port, 80 | 443), |allowed| allowed == port)
-    }
-}
+pub struct Allowlist(sandbox_egress::Allowlist);
 
 impl Allowlist {
     /// A list that allows nothing.
     pub fn new() -> Self {
-        Self { rules: Vec::new(), resolver: Arc::new(SystemResolver) }
+        Self(sandbox_egress::Allowlist::new())
     }
 
     /// Allows `HOST` on ports 80 and 443, or `HOST:PORT`. `*.example.com` covers every subdomain,
     /// and not `example.com` itself.
-    pub fn allow(mut self, pattern: &str) -> Result<Self, Error> {
-        self.rules.push(parse(pattern.trim()).ok_or_else(|| {
-            Error::invalid(format!(
-                "{pattern:?} cannot be allowed; give a host and perhaps a port, with no scheme or \
-                 path, such as example.com, '*.example.com' or 127.0.0.1:8000"
-            ))
-        })?);
-        Ok(self)
+    pub fn allow(self, pattern: &str) -> Result<Self, Error> {
+        self.0
+            .allow(pattern)
+            .map(Self)
+            .map_err(|error| Error::invalid(error.to_string()).with_source(error))
     }
 
     /// Allows exactly the host and port of a URL.
-    pub fn allow_url(mut self, url: &Url) -> Result<Self, Error> {
-        let (host, port) = endpoint(url).map_err(|refusal| Error::invalid(refusal.to_string()))?;
-        self.rules.push(Rule { host, subdomains: false, port: Some(port) });
-        Ok(self)
+    pub fn allow_url(self, url: &Url) -> Result<Self, Error> {
+        self.0
+            .allow_url(url)
+            .map(Self)
+            .map_err(|refusal| Error::invalid(explain_refusal(&refusal)).with_source(refusal))
     }
 
     /// Uses a resolver other than the system's.
     pub fn resolver(self, resolver: impl Resolver) -> Self {
-        Self { resolver: Arc::new(resolver), ..self }
+        Self(self.0.resolver(resolver))
     }
 
     /// Checks the scheme, host and port, without looking anything up.
     pub fn check(&self, url: &Url) -> Result<(), Refusal> {
-        let (host, port) = endpoint(url)?;
-        if self.admits(&host, port) {
-            return Ok(());
-        }
-        let target = format!("{host}:{port}");
-        let allow = Some(if matches!(port, 80 | 443) { host.to_string() } else { target.clone() });
-        Err(Refusal { target, reason: "it is not on the allowlist".into(), allow })
+        self.0.check(url)
     }
 
     /// Checks a URL, and gives the addresses that may be connected to for it. Connect to these,
     /// and not to the name, which could resolve differently a second time.
     pub async fn resolve(&self, url: &Url) -> Result<Vec<SocketAddr>, Refusal> {
-        // Even a look-up would carry a name, chosen by the page, off this machine.
-        self.check(url)?;
-        let (host, port) = endpoint(url)?;
-        let refused = |reason, allow| Refusal { target: format!("{host}:{port}"), reason, allow };
-        let name = match &host {
-            Host::Ipv4(address) => return Ok(vec![(*address, port).into()]),
-            Host::Ipv6(address) => return Ok(vec![(*address, port).into()]),
-            Host::Domain(name) => name,
-        };
-        let found =
-            tokio::time::timeout(Duration::from_secs(10), self.resolver.resolve(name)).await;
-        let found = found.unwrap_or_else(|elapsed| Err(elapsed.into()));
-        let found =
-            found.map_err(|error| refused(format!("its name does not resolve: {error}"), None))?;
-        let is_local_name = name == "localhost" || name.ends_with(".localhost");
-        let (admitted, others): (Vec<_>, Vec<_>) = found
-            .iter()
-            .map(|address| SocketAddr::new(address.to_canonical(), port))
-            .partition(|address| {
-                let ip = address.ip();
-                is_public(ip)
-                    || (is_local_name && ip.is_loopback())
-                    || self.admits(&host_of(ip), port)
-            });
-        match others.first() {
-            _ if !admitted.is_empty() => Ok(admitted),
-            Some(inner) => {
-                let reason =
-                    format!("it resolves to {}, which is not a public address", inner.ip());
-                Err(refused(reason, Some(inner.to_string())))
-            }
-            None => Err(refused("its name has no address".into(), None)),
-        }
-    }
-
-    fn admits(&self, host: &Host, port: u16) -> bool {
-        self.rules.iter().any(|rule| rule.admits(host, port))
+        self.0.resolve(url).await
     }
 }
 
@@ -157,188 +69,23 @@ impl Default for Allowlist {
     }
 }
 
+impl From<Allowlist> for sandbox_egress::Allowlist {
+    fn from(allowlist: Allowlist) -> Self {
+        allowlist.0
+    }
+}
+
 impl fmt::Debug for Allowlist {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(&self.rules).finish()
+        self.0.fmt(f)
     }
 }
 
-/// A connection that the allowlist refused.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, thiserror::Error)]
-#[error("{target} is refused: {reason}{}", allow.iter().map(|allow| format!("; --allow {allow} would admit it")).collect::<String>())]
-pub struct Refusal {
-    target: String,
-    reason: String,
-    allow: Option<String>,
-}
-
-impl Refusal {
-    /// The host and port, or the URL if it has none that could be allowed.
-    pub fn target(&self) -> &str {
-        &self.target
-    }
-
-    /// The pattern that would admit it, if any would.
-    pub fn allow(&self) -> Option<&str> {
-        self.allow.as_deref()
-    }
-}
-
-fn parse(pattern: &str) -> Option<Rule> {
-    let (subdomains, rest) =
-        pattern.strip_prefix("*.").map_or((false, pattern), |rest| (true, rest));
-    let (host, port) = match rest.rsplit_once(':').filter(|_| !rest.ends_with(']')) {
-        Some((host, port)) => (host, Some(port.parse().ok().filter(|&port| port > 0)?)),
-        None => (rest, None),
-    };
-    let host = canonical(Host::parse(host).ok()?)?;
-    (!subdomains || matches!(host, Host::Domain(_))).then_some(Rule { host, subdomains, port })
-}
-
-fn endpoint(url: &Url) -> Result<(Host, u16), Refusal> {
-    let host = url.host().filter(|_| matches!(url.scheme(), "http" | "https"));
-    let port = url.port_or_known_default().filter(|&port| port > 0);
-    host.and_then(|host| canonical(host.to_owned())).zip(port).ok_or_else(|| {
-        let reason = "only http and https URLs with a plain host and port can be opened".into();
-        Refusal { target: format!("{:.200}", url.as_str()), reason, allow: None }
-    })
-}
-
-/// One spelling for each host. A name is also kept to what is safe to paste into a shell, since we
-/// suggest that of names which a page has chosen.
-fn canonical(host: Host) -> Option<Host> {
-    match host {
-        Host::Domain(name) => {
-            let name = name.strip_suffix('.').unwrap_or(&name);
-            let is_label = |label: &str| {
-                !label.is_empty()
-                    && label.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
-            };
-            let is_plain =
-                name.len() < 254 && !name.starts_with('-') && name.split('.').all(is_label);
-            is_plain.then(|| Host::Domain(name.into()))
-        }
-        Host::Ipv6(address) => Some(host_of(address.to_canonical())),
-        address => Some(address),
-    }
-}
-
-fn host_of(address: IpAddr) -> Host {
-    match address {
-        IpAddr::V4(address) => Host::Ipv4(address),
-        IpAddr::V6(address) => Host::Ipv6(address),
-    }
-}
-
-fn is_public(address: IpAddr) -> bool {
-    let embedded = |high: u16, low: u16| {
-        is_public(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into())
-    };
-    match address {
-        IpAddr::V4(v4) => {
-            let is_reserved = matches!(
-                v4.octets(),
-                [0 | 224.., ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]
-            );
-            !(is_reserved || v4.is_loopback() || v4.is_private() || v4.is_link_local())
-        }
-        IpAddr::V6(v6) => match v6.segments() {
-            // NAT64 and 6to4 lead to the IPv4 address inside them.
-            [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => embedded(high, low),
-            [0x2001, 0, ..] => false,
-            [first, ..] => (0x2000..0x4000).contains(&first),
-        },
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    fn list(patterns: &str) -> Allowlist {
-        patterns.split(' ').try_fold(Allowlist::new(), Allowlist::allow).unwrap()
-    }
-
-    fn admits(allowlist: &Allowlist, url: &str) -> bool {
-        url.parse().is_ok_and(|url| allowlist.check(&url).is_ok())
-    }
-
-    #[test]
-    fn scheme_host_and_port_must_all_match() {
-        let allowlist = list("Docs.test *.wild.test:8080 127.0.0.1:81 [::1] bücher.test");
-        let admitted = "https://DOCS.test./a http://a.b.wild.test:8080 http://0x7f.1:81 http://[::1] \
-                        http://[::ffff:127.0.0.1]:81 http://xn--bcher-kva.test";
-        let refused = "http://docs.test:81 http://a.docs.test http://docs.test.evil.test ftp://docs.test:80 \
-                       http://docs.test@evil.test http://evil.test\\@docs.test http://evil.test#@docs.test \
-                       http://wild.test:8080 http://awild.test:8080 http://a.wild.test file:///etc/passwd \
-                       http://localhost:81 javascript:alert(1) http://.wild.test:8080";
-        admitted.split_whitespace().for_each(|url| assert!(admits(&allowlist, url), "{url}"));
-        refused.split_whitespace().for_each(|url| assert!(!admits(&allowlist, url), "{url}"));
-        for bad in [
-            "",
-            "*",
-            "*.",
-            "a.*.test",
-            "*.1.2.3.4",
-            "http://a.test",
-            "a.test/b",
-            "a.test:0",
-            "a:b",
-            "::1",
-        ] {
-            assert!(Allowlist::new().allow(bad).is_err(), "{bad}");
-        }
-    }
-
-    #[test]
-    fn no_advice_is_given_that_the_command_line_would_refuse() {
-        for url in ["http://a.test:0", "http://-a.test", "http://a$b.test"] {
-            let refusal = list("docs.test").check(&url.parse().unwrap()).unwrap_err();
-            assert_eq!(refusal.allow(), None, "{url}");
-        }
-    }
-
-    struct Always(IpAddr);
-
-    #[async_trait]
-    impl Resolver for Always {
-        async fn resolve(&self, _: &str) -> io::Result<Vec<IpAddr>> {
-            Ok(vec![self.0])
-        }
-    }
-
-    /// Nothing is connected to: `resolve` only says where a connection could go.
-    #[tokio::test]
-    async fn a_name_that_leads_inward_needs_its_address_allowed() {
-        let url = "http://docs.test".parse().unwrap();
-        let inward = "127.0.0.2 10.0.0.1 172.16.0.1 192.168.0.1 169.254.0.1 100.64.0.1 0.0.0.0 ::1 :: \
-                      fe80::1 fd00::1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:7f00:1::";
-        for address in inward.split_whitespace() {
-            let allowlist = list("docs.test").resolver(Always(address.parse().unwrap()));
-            let refusal = allowlist.resolve(&url).await.unwrap_err();
-            assert!(
-                allowlist.allow(refusal.allow().unwrap()).unwrap().resolve(&url).await.is_ok(),
-                "{address}"
-            );
-        }
-        let outward = list("docs.test").resolver(Always([192, 0, 2, 1].into()));
-        assert_eq!(outward.resolve(&url).await.unwrap(), [([192, 0, 2, 1], 80).into()]);
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(2000) })]
-
-        #[test]
-        fn no_spelling_reaches_another_host(text in "https?://(a\\.test|b|\\.|@|:|80|81|/|\\\\|#|%2e|。|\\$|\\[::1\\]){1,7}") {
-            let Ok(url) = Url::parse(&text) else { return Ok(()) };
-            let (host, port) = (url.host_str().unwrap(), url.port_or_known_default().unwrap());
-            match list("*.a.test").check(&url) {
-                Ok(()) => prop_assert!(host.trim_end_matches('.').ends_with(".a.test") && matches!(port, 80 | 443)),
-                Err(Refusal { allow: Some(advice), .. }) => prop_assert!(admits(&list(&advice), &text) && !advice.contains('$')),
-                Err(_) => {}
-            }
-        }
+/// Says what was refused and why, with the remedy if there is one.
+pub fn explain_refusal(refusal: &Refusal) -> Message {
+    let message = Message::from(format!("{} is refused: {}", refusal.target(), refusal.reason()));
+    match refusal.allow() {
+        Some(pattern) => message.advise("; {} would admit it", [Setting::ALLOW.to(pattern)]),
+        None => message,
     }
 }

@@ -11,6 +11,12 @@ use url::{Origin, Url};
 pub trait Approver: Send + Sync + 'static {
     /// Answers one question. The agent waits.
     async fn approve(&self, question: &Question) -> Approval;
+
+    /// Whether the answer depends on what a person sees. If so, the browser makes sure afterwards
+    /// that the page has not changed meanwhile.
+    fn asks_a_person(&self, _question: &Question) -> bool {
+        true
+    }
 }
 
 /// An [`Approver`]'s answer.
@@ -132,5 +138,9 @@ pub struct ApproveActions;
 impl Approver for ApproveActions {
     async fn approve(&self, question: &Question) -> Approval {
         if question.safety_check { Approval::No } else { Approval::Yes }
+    }
+
+    fn asks_a_person(&self, _: &Question) -> bool {
+        false
     }
 }

@@ -9,6 +9,7 @@ use std::{
     },
 };
 
+use sandbox_core::{Message, Spelling};
 use serde_json::Value;
 use url::Origin;
 
@@ -23,13 +24,24 @@ pub struct Context(Arc<Inner>);
 struct Inner {
     approver: Arc<dyn Approver>,
     listeners: Vec<Listener>,
+    spelling: Spelling,
     trusted: Mutex<HashSet<Origin>>,
     asking: AtomicUsize,
 }
 
 impl Context {
-    pub(crate) fn new(approver: Arc<dyn Approver>, listeners: Vec<Listener>) -> Self {
-        Self(Arc::new(Inner { approver, listeners, trusted: Mutex::default(), asking: 0.into() }))
+    pub(crate) fn new(
+        approver: Arc<dyn Approver>,
+        listeners: Vec<Listener>,
+        spelling: Spelling,
+    ) -> Self {
+        Self(Arc::new(Inner {
+            approver,
+            listeners,
+            spelling,
+            trusted: Mutex::default(),
+            asking: 0.into(),
+        }))
     }
 
     /// Asks the run's [`Approver`], unless an earlier yes for the site covers the question.
@@ -38,10 +50,8 @@ impl Context {
         let answer = if is_covered {
             Approval::Yes
         } else {
-            self.0.asking.fetch_add(1, Relaxed);
-            let answer = self.0.approver.approve(&question).await;
-            self.0.asking.fetch_sub(1, Relaxed);
-            answer
+            let _asking = Asking::new(&self.0.asking);
+            self.0.approver.approve(&question).await
         };
         if answer == Approval::YesForSite {
             lock(&self.0.trusted).extend(question.site());
@@ -51,24 +61,34 @@ impl Context {
         approved
     }
 
+    /// Whether [`approve`](Self::approve) would wait for a person, during which a page can change.
+    pub fn would_ask_a_person(&self, question: &Question) -> bool {
+        !question.is_covered_by(&lock(&self.0.trusted)) && self.0.approver.asks_a_person(question)
+    }
+
     /// Records that the allowlist refused a connection.
     pub fn blocked(&self, refusal: Refusal) {
         self.emit(Event::Blocked { refusal });
     }
 
-    #[doc(hidden)]
+    /// Records an action that is about to run: as the model sent it, and in words.
     pub fn action(&self, action: Value, summary: String) {
         self.emit(Event::Action { action, summary });
     }
 
-    #[doc(hidden)]
+    /// Records that the model is shown the page at `url`.
     pub fn screenshot(&self, url: String, png: &[u8]) {
         self.emit(Event::Screenshot { url, png: png.into() });
     }
 
-    #[doc(hidden)]
+    /// Records text that goes back to the model from the tool `name`.
     pub fn told_model(&self, name: &str, text: String, failed: bool) {
         self.emit(Event::ToolResult { name: name.into(), text, failed });
+    }
+
+    /// Words a message for the person who reads the events.
+    pub(crate) fn spell(&self, message: &Message) -> String {
+        message.spelled(self.0.spelling)
     }
 
     pub(crate) fn is_asking(&self) -> bool {
@@ -80,9 +100,25 @@ impl Context {
     }
 }
 
+/// Counts a question for as long as it is open, even if its future is dropped.
+struct Asking<'a>(&'a AtomicUsize);
+
+impl<'a> Asking<'a> {
+    fn new(count: &'a AtomicUsize) -> Self {
+        count.fetch_add(1, Relaxed);
+        Self(count)
+    }
+}
+
+impl Drop for Asking<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
+
 impl Default for Context {
     fn default() -> Self {
-        Self::new(Arc::new(DenyAll), Vec::new())
+        Self::new(Arc::new(DenyAll), Vec::new(), Spelling::default())
     }
 }
 

@@ -1,11 +1,15 @@
 //! Failures that end a run without an outcome.
 
+use std::{error::Error as StdError, fmt};
+
+use sandbox_core::Message;
+
 /// Why an agent could not go on. The message names the cause and what to do about it.
-#[derive(Debug, Clone, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,
-    message: String,
+    /// Holds the message and the source. Its own kind means nothing here.
+    inner: sandbox_core::Error,
 }
 
 /// What a caller can tell apart in an [`Error`].
@@ -31,7 +35,25 @@ pub enum ErrorKind {
 impl Error {
     /// Makes an error. For use by a [`Model`](crate::Model) of your own.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self::from_message(kind, Message::from(message.into()))
+    }
+
+    /// Makes an error whose message may point at settings.
+    pub fn from_message(kind: ErrorKind, message: Message) -> Self {
+        let inner =
+            sandbox_core::Error::from_message(sandbox_core::ErrorKind::Unavailable, message);
+        Self { kind, inner }
+    }
+
+    /// Keeps the error that this one was caused by, as its [`source`](StdError::source).
+    #[must_use]
+    pub fn with_source(self, source: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
+        Self { inner: self.inner.with_source(source), ..self }
+    }
+
+    /// The cause and its remedies, for a caller that names settings in a way of its own.
+    pub fn message(&self) -> &Message {
+        self.inner.message()
     }
 
     /// What sort of failure this is.
@@ -39,13 +61,34 @@ impl Error {
         self.kind
     }
 
-    pub(crate) fn invalid(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::InvalidInput, message)
+    pub(crate) fn invalid(message: impl Into<Message>) -> Self {
+        Self::from_message(ErrorKind::InvalidInput, message.into())
     }
 }
 
 impl From<sandbox_core::Error> for Error {
     fn from(error: sandbox_core::Error) -> Self {
-        Self::new(ErrorKind::Sandbox(error.kind()), error.to_string())
+        Self { kind: ErrorKind::Sandbox(error.kind()), inner: error }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.message().fmt(f)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Error")
+            .field("kind", &self.kind)
+            .field("message", &self.to_string())
+            .finish()
+    }
+}
+
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.inner.source()
     }
 }

@@ -108,7 +108,7 @@ pub enum Event {
 }
 
 impl Event {
-    #[doc(hidden)]
+    /// The last event of a run that failed before its agent could start.
     pub fn failed(error: String) -> Self {
         Self::Failed { error }
     }

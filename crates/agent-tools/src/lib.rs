@@ -17,12 +17,15 @@
 
 #[cfg(feature = "mcp")]
 pub mod mcp;
+pub mod settings;
 
 mod agent;
 mod allowlist;
 mod analyst;
 mod approval;
+mod briefing;
 mod browser;
+mod builtin;
 mod context;
 mod error;
 mod event;
@@ -35,24 +38,20 @@ mod tool;
 mod view;
 
 pub use agent::Agent;
-pub use allowlist::{Allowlist, Refusal, Resolver};
+pub use allowlist::{Allowlist, explain_refusal};
 pub use approval::{Approval, ApproveActions, Approver, DenyAll, Question};
 pub use async_trait::async_trait;
 pub use browser::TextBrowser;
+pub use builtin::BuiltinTool;
 pub use context::Context;
 pub use error::{Error, ErrorKind};
 pub use event::{Event, Transcript};
 pub use model::{Model, OpenAi, OpenAiBuilder, Price};
 pub use outcome::{Ending, Outcome, Usage};
-pub use python::{RunPython, RunPythonBuilder};
+pub use python::{Code, RunPython, RunPythonBuilder};
+pub use sandbox_egress::{Refusal, Resolver};
 pub use schemars;
 pub use tool::{Tool, ToolError, ToolOutput};
-
-/// What `computer-use` plugs into. It is not for other crates, and may change in any release.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::agent::{Builtin, Flow};
-}
 
 /// Locks a mutex whose data stays valid even if a holder panicked.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -9,11 +9,14 @@ use rmcp::{
     },
     service::RequestContext,
 };
+use sandbox_core::Spelling;
 use serde_json::{Value, json};
 use tokio::{io, sync::OnceCell};
 
 use crate::{
-    Context, Error, ErrorKind, RunPython, RunPythonBuilder, ToolError, ToolOutput, tool::AnyTool,
+    Context, Error, ErrorKind, RunPython, RunPythonBuilder, ToolError, ToolOutput,
+    settings::FOR_MODEL,
+    tool::{AnyTool, Failure},
 };
 
 const RESET: &str = "reset_python";
@@ -23,10 +26,11 @@ const RESET: &str = "reset_python";
 /// The tool is built when it is first asked for, so that building an image does not hold up the
 /// handshake.
 pub async fn serve_stdio(python: RunPythonBuilder) -> Result<(), Error> {
+    let spelling = python.spelling;
     let failed = |error: &dyn std::fmt::Display| {
         Error::invalid(format!("MCP: {error}; this command is for an MCP client to start"))
     };
-    let server = Server { settings: python, python: OnceCell::new() };
+    let server = Server { settings: python, spelling, python: OnceCell::new() };
     // rmcp would go on serving after a reply could not be written, so the writing is done here.
     let (replies, mut to_write) = io::duplex(1 << 16);
     let serve = async {
@@ -45,11 +49,8 @@ pub async fn serve_stdio(python: RunPythonBuilder) -> Result<(), Error> {
 
 struct Server {
     settings: RunPythonBuilder,
+    spelling: Spelling,
     python: OnceCell<RunPython>,
-}
-
-fn internal(error: Error) -> ErrorData {
-    ErrorData::internal_error(error.to_string(), None)
 }
 
 fn listed(name: &str, description: &str, schema: &Value) -> Tool {
@@ -66,7 +67,7 @@ impl Server {
     }
 
     async fn call(&self, name: &str, arguments: &str) -> Result<ToolOutput, ToolError> {
-        let python = self.python().await?;
+        let python = self.python().await.map_err(ToolError::fatal)?;
         if name == RESET {
             python.reset().await;
             return Ok("The session is clean.".into());
@@ -86,6 +87,8 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
+        let internal =
+            |error: Error| ErrorData::internal_error(error.message().spelled(self.spelling), None);
         let python = self.python().await.map_err(internal)?;
         let schema = &python.definition().map_err(internal)?["parameters"];
         let reset =
@@ -112,6 +115,9 @@ impl ServerHandler for Server {
         let output =
             match context.ct.run_until_cancelled(self.call(&request.name, &arguments)).await {
                 Some(Ok(output)) => output,
+                Some(Err(ToolError(Failure::Fatal(error)))) => {
+                    ToolOutput { failed: true, ..error.message().spelled(FOR_MODEL).into() }
+                }
                 Some(Err(error)) => ToolOutput { failed: true, ..error.message().into() },
                 None => ToolOutput { failed: true, .."The call was cancelled.".into() },
             };

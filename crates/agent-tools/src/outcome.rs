@@ -2,7 +2,10 @@
 
 use std::fmt;
 
+use sandbox_core::Message;
 use serde::Serialize;
+
+use crate::settings::{MAX_STEPS, MAX_TOKENS, PRICE};
 
 /// How a run ended. Only [`Answered`](Self::Answered) holds an answer.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -23,16 +26,25 @@ pub enum Ending {
     Declined(String),
 }
 
+impl Ending {
+    /// The answer, or why there is none and what would help.
+    pub fn message(&self) -> Message {
+        match self {
+            Self::Answered(answer) => answer.as_str().into(),
+            Self::StepCap => Message::from("no answer: the step cap was reached")
+                .advise("; raise {}", [MAX_STEPS]),
+            Self::Budget => Message::from("no answer: the token budget ran out")
+                .advise("; raise {}", [MAX_TOKENS]),
+            Self::Refused(words) => format!("no answer: the model refused: {words}").into(),
+            Self::Incomplete(why) => format!("no answer: the response is incomplete: {why}").into(),
+            Self::Declined(what) => format!("no answer: approval was declined for {what}").into(),
+        }
+    }
+}
+
 impl fmt::Display for Ending {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Answered(answer) => f.write_str(answer),
-            Self::StepCap => f.write_str("no answer: the step cap was reached; raise --max-steps"),
-            Self::Budget => f.write_str("no answer: the token budget ran out; raise --max-tokens"),
-            Self::Refused(words) => write!(f, "no answer: the model refused: {words}"),
-            Self::Incomplete(why) => write!(f, "no answer: the response is incomplete: {why}"),
-            Self::Declined(what) => write!(f, "no answer: approval was declined for {what}"),
-        }
+        self.message().fmt(f)
     }
 }
 
@@ -65,16 +77,23 @@ impl Usage {
     pub fn cost_usd(&self) -> Option<f64> {
         self.cost_usd
     }
+
+    /// The counts and the cost, in words.
+    pub fn message(&self) -> Message {
+        let about = if self.estimated { "about " } else { "" };
+        let tokens = format!("{about}{} tokens in, {} out", self.input_tokens, self.output_tokens);
+        match self.cost_usd {
+            Some(cost) => format!("{tokens}, ${cost:.5}").into(),
+            None => {
+                Message::from(format!("{tokens}, cost unknown")).advise(" ({} gives it)", [PRICE])
+            }
+        }
+    }
 }
 
 impl fmt::Display for Usage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let about = if self.estimated { "about " } else { "" };
-        write!(f, "{about}{} tokens in, {} out, ", self.input_tokens, self.output_tokens)?;
-        match self.cost_usd {
-            Some(cost) => write!(f, "${cost:.5}"),
-            None => f.write_str("cost unknown (--price gives it)"),
-        }
+        self.message().fmt(f)
     }
 }
 

@@ -1,14 +1,16 @@
 //! The `run_python` tool.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use sandbox_core::{InputFile, Request, RunResult, Sandbox, Session, Status};
+use sandbox_core::{InputFile, Request, RunResult, Sandbox, Session};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{Context, Error, Tool, ToolError, ToolOutput, analyst, view};
+use crate::{
+    Context, Error, Tool, ToolError, ToolOutput, briefing::briefing, settings::FOR_MODEL, view,
+};
 
 const MAX_FIGURES: usize = 4;
 const MAX_FIGURE_BYTES: usize = 3 << 20;
@@ -36,6 +38,8 @@ impl RunPython {
             input: None,
             keeps_state: true,
             observer: None,
+            #[cfg(feature = "mcp")]
+            spelling: Default::default(),
         }
     }
 
@@ -60,6 +64,8 @@ pub struct RunPythonBuilder {
     input: Option<Result<Arc<RawValue>, Error>>,
     keeps_state: bool,
     observer: Option<Observer>,
+    #[cfg(feature = "mcp")]
+    pub(crate) spelling: sandbox_core::Spelling,
 }
 
 impl RunPythonBuilder {
@@ -71,8 +77,9 @@ impl RunPythonBuilder {
 
     /// Sets the code's `INPUT`.
     pub fn input(self, input: impl Serialize) -> Self {
-        let json = serde_json::value::to_raw_value(&input)
-            .map_err(|error| Error::invalid(format!("the input cannot be made JSON: {error}")));
+        let json = serde_json::value::to_raw_value(&input).map_err(|error| {
+            Error::invalid(format!("the input cannot be made JSON: {error}")).with_source(error)
+        });
         Self { input: Some(json.map(Arc::from)), ..self }
     }
 
@@ -86,20 +93,28 @@ impl RunPythonBuilder {
         Self { observer: Some(Arc::new(observer)), ..self }
     }
 
+    /// Sets how settings are named to the user of an MCP client, if the tool cannot be built.
+    #[cfg(feature = "mcp")]
+    pub fn spelling(self, spelling: sandbox_core::Spelling) -> Self {
+        Self { spelling, ..self }
+    }
+
     /// Loads the data into a sandbox, and asks that what it has. So data that does not fit is
     /// refused now, and not after a model has been paid to write code for it.
     pub async fn build(self) -> Result<RunPython, Error> {
         let input = self.input.clone().transpose()?;
-        let session = self.sandbox.session().files(self.files.clone());
-        let session = input.as_deref().into_iter().fold(session, Session::input);
+        let mut session = self.sandbox.session().files(self.files.clone());
+        if let Some(input) = &input {
+            session = session.input(&**input);
+        }
         let loaded = session.run(Request::new("")).await?;
-        if let Some(error) = loaded.error() {
-            let kind = match loaded.status() {
-                Status::InputTooLarge => sandbox_core::ErrorKind::InputTooLarge,
-                Status::InvalidRequest => sandbox_core::ErrorKind::InvalidInput,
-                _ => sandbox_core::ErrorKind::Unavailable,
-            };
-            return Err(sandbox_core::Error::new(kind, error).into());
+        if let Some(refusal) = loaded.refusal() {
+            let message = refusal.message().clone().prefixed(format!("{}: ", loaded.status()));
+            return Err(sandbox_core::Error::from_message(refusal.kind(), message).into());
+        } else if let Some(error) = loaded.error() {
+            return Err(
+                sandbox_core::Error::new(sandbox_core::ErrorKind::Unavailable, error).into()
+            );
         }
         let description = format!(
             "Runs Python code in a sandbox. Returns what it printed, and the value of its last \
@@ -116,7 +131,7 @@ impl RunPythonBuilder {
             },
         );
         Ok(RunPython(Arc::new(Inner {
-            briefing: analyst::briefing(input.as_deref().map(RawValue::get), &self.files)?,
+            briefing: briefing(input.as_deref().map(RawValue::get), &self.files)?,
             session: self.keeps_state.then_some(session),
             settings: self,
             description,
@@ -130,8 +145,8 @@ impl fmt::Debug for RunPythonBuilder {
     }
 }
 
+/// The arguments of [`RunPython`].
 #[derive(Debug, Deserialize, JsonSchema)]
-#[doc(hidden)]
 pub struct Code {
     /// The Python code to run.
     code: String,
@@ -149,23 +164,28 @@ impl Tool for RunPython {
         &self.0.description
     }
 
+    fn own_timeout(&self) -> Duration {
+        self.0.settings.sandbox.limits().timeout()
+    }
+
     async fn call(&self, Code { code }: Code, _: &Context) -> Result<ToolOutput, ToolError> {
         let Inner { settings, session, .. } = &*self.0;
         let request = Request::new(code).file_contents(settings.observer.is_some());
         let run = match session {
             Some(session) => session.run(request).await,
             None => {
-                let input = settings.input.iter().flatten().map(|json| &**json);
-                settings
-                    .sandbox
-                    .run(input.fold(request, Request::input).files(settings.files.clone()))
-                    .await
+                let mut request = request.files(settings.files.clone());
+                if let Some(Ok(input)) = &settings.input {
+                    request = request.input(&**input);
+                }
+                settings.sandbox.run(request).await
             }
         };
         let run = run.map_err(ToolError::fatal)?;
         if let Some(observer) = &settings.observer {
             observer(&run);
         }
+        let run = run.spelled(FOR_MODEL);
         let figures = run
             .images()
             .iter()

@@ -1,5 +1,7 @@
 //! Functions that a model can call.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -48,6 +50,12 @@ pub trait Tool: Send + Sync + 'static {
     /// What the model is told of it.
     fn description(&self) -> &str;
 
+    /// The time limit that the tool keeps for itself, if it has one. By default, an agent gives
+    /// its calls that much on top of the usual [`tool_timeout`](crate::Agent::tool_timeout).
+    fn own_timeout(&self) -> Duration {
+        Duration::ZERO
+    }
+
     /// Does the work. An error goes back to the model, so that it can correct itself.
     async fn call(
         &self,
@@ -92,28 +100,39 @@ impl From<&str> for ToolOutput {
 
 /// Why a call failed. Anything that can be displayed converts to one, so `?` works in a tool.
 #[derive(Debug)]
-pub struct ToolError(pub(crate) Result<String, Error>);
+pub struct ToolError(pub(crate) Failure);
+
+#[derive(Debug)]
+pub(crate) enum Failure {
+    /// The model is told, and can try something else.
+    ForModel(String),
+    /// The run ends.
+    Fatal(Error),
+}
 
 impl ToolError {
     /// A failure that the model can do nothing about. It ends the run, with this error.
     pub fn fatal(error: impl Into<Error>) -> Self {
-        Self(Err(error.into()))
+        Self(Failure::Fatal(error.into()))
     }
 
     /// Whether it ends the run.
     pub fn is_fatal(&self) -> bool {
-        self.0.is_err()
+        matches!(self.0, Failure::Fatal(_))
     }
 
     /// What went wrong.
     pub fn message(&self) -> String {
-        self.0.clone().unwrap_or_else(|error| error.to_string())
+        match &self.0 {
+            Failure::ForModel(text) => text.clone(),
+            Failure::Fatal(error) => error.to_string(),
+        }
     }
 }
 
 impl<E: std::fmt::Display> From<E> for ToolError {
     fn from(error: E) -> Self {
-        Self(Ok(error.to_string()))
+        Self(Failure::ForModel(error.to_string()))
     }
 }
 
@@ -121,6 +140,8 @@ impl<E: std::fmt::Display> From<E> for ToolError {
 #[async_trait]
 pub(crate) trait AnyTool: Send + Sync {
     fn tool_name(&self) -> &str;
+
+    fn extra_time(&self) -> Duration;
 
     fn definition(&self) -> Result<Value, Error>;
 
@@ -131,6 +152,10 @@ pub(crate) trait AnyTool: Send + Sync {
 impl<T: Tool> AnyTool for T {
     fn tool_name(&self) -> &str {
         self.name()
+    }
+
+    fn extra_time(&self) -> Duration {
+        self.own_timeout()
     }
 
     fn definition(&self) -> Result<Value, Error> {

@@ -2,7 +2,7 @@
 //!
 //! It is JSON, so that nothing the code prints can pass for one of our notes.
 
-use sandbox_core::RunResult;
+use sandbox_core::{RunResult, Setting};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -29,6 +29,8 @@ struct View {
 /// `figures_sent` is how many of the run's figures go with the text.
 pub(crate) fn compact(run: &RunResult, figures_sent: usize) -> String {
     let mut notes = run.notes().to_vec();
+    notes
+        .extend(run.remedies().filter_map(|remedy| way_around(remedy.setting())).map(String::from));
     if !run.images().is_empty() {
         notes.push(format!("Figures made: {}; attached: {figures_sent}.", run.images().len()));
     } else if run.ok() && run.result_json().is_none() && run.stdout().is_empty() && notes.is_empty()
@@ -63,6 +65,17 @@ pub(crate) fn compact(run: &RunResult, figures_sent: usize) -> String {
             return text;
         }
         allowance = allowance * 4 / 5;
+    }
+}
+
+/// What a model can do about a setting, given that it cannot change it.
+fn way_around(setting: Setting) -> Option<&'static str> {
+    match setting {
+        Setting::MEMORY => Some("Work on less data at a time."),
+        Setting::SCRATCH => Some("Delete files that you no longer need."),
+        Setting::PIDS => Some("Start fewer processes and threads at once."),
+        Setting::STDIN => Some("Put the values in the code, and do not read them."),
+        _ => None,
     }
 }
 

@@ -2,24 +2,8 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use clap::{Args, Parser};
+use clap::Args;
 use sandbox_core::{Error, Image, InputFile, Limits};
-
-use crate::commands::Command;
-
-const EXIT_STATUS: &str = "\
-Start with:  atlas-sandbox run -c 'sum(range(101))'
-
-Exit status: 0 success; 1 the code or a check failed, or the agent stopped short; 2 bad usage or \
-input; 3 the engine or the model's service is unavailable.";
-
-/// Run Python and a browser for AI agents, in locked-down containers
-#[derive(Debug, Parser)]
-#[command(name = "atlas-sandbox", version, after_help = EXIT_STATUS, max_term_width = 100)]
-pub(crate) struct Cli {
-    #[command(subcommand)]
-    pub(crate) command: Command,
-}
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Sandbox")]

@@ -1,17 +1,26 @@
 //! What a command sets up, kept where it can be closed however the command ends.
 
-use std::{cell::RefCell, sync::Mutex, time::Duration};
+use std::{
+    cell::{OnceCell, RefCell},
+    sync::Mutex,
+    time::Duration,
+};
 
 use futures_util::future::LocalBoxFuture;
 use indicatif::ProgressBar;
 use sandbox_core::{Sandbox, SandboxBuilder};
 use sandbox_docker::{Docker, Progress};
 
-use crate::{args::SandboxArgs, failure::Failure, janitor::Janitor, terminal};
+use crate::{
+    args::SandboxArgs,
+    failure::Failure,
+    janitor::{Attended, Janitor},
+    terminal,
+};
 
 #[derive(Default)]
 pub(crate) struct Context {
-    janitor: RefCell<Option<Janitor>>,
+    janitor: OnceCell<Janitor>,
     closers: RefCell<Vec<LocalBoxFuture<'static, ()>>>,
 }
 
@@ -27,8 +36,16 @@ impl Context {
             builder = builder.runtime(runtime);
         }
         let docker = builder.connect().await?;
-        self.janitor.replace_with(|hired| hired.take().or_else(Janitor::hire));
+        self.janitor();
         Ok(docker)
+    }
+
+    pub(crate) async fn backend(&self, runtime: Option<&str>) -> Result<Attended, Failure> {
+        Ok(Attended { docker: self.docker(runtime).await?, janitor: self.janitor().clone() })
+    }
+
+    fn janitor(&self) -> &Janitor {
+        self.janitor.get_or_init(Janitor::hire)
     }
 
     pub(crate) async fn sandbox(
@@ -37,9 +54,9 @@ impl Context {
         adjust: impl FnOnce(SandboxBuilder) -> SandboxBuilder,
     ) -> Result<Sandbox, Failure> {
         let limits = args.limits()?;
-        let docker = self.docker(args.runtime.as_deref()).await?;
+        let backend = self.backend(args.runtime.as_deref()).await?;
         let sandbox =
-            adjust(Sandbox::builder(docker).image(args.image()).limits(limits)).build()?;
+            adjust(Sandbox::builder(backend).image(args.image()).limits(limits)).build()?;
         let closing = sandbox.clone();
         self.on_close(async move { closing.shutdown().await });
         Ok(sandbox)
@@ -54,7 +71,7 @@ impl Context {
     /// to remove it would take half as long again as the whole command.
     pub(crate) fn skip_closing(&self) {
         self.closers.take();
-        if let Some(janitor) = self.janitor.take() {
+        if let Some(janitor) = self.janitor.get() {
             janitor.dismiss();
         }
     }

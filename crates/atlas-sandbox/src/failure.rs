@@ -4,7 +4,7 @@ use std::{fmt::Display, io, process::ExitCode};
 
 use sandbox_core::ErrorKind;
 
-use crate::terminal;
+use crate::{spelling::FLAGS, terminal};
 
 pub(crate) const BAD_INPUT: u8 = 2;
 pub(crate) const UNAVAILABLE: u8 = 3;
@@ -52,7 +52,7 @@ fn code_of(kind: ErrorKind) -> u8 {
 
 impl From<sandbox_core::Error> for Failure {
     fn from(error: sandbox_core::Error) -> Self {
-        Self::new(code_of(error.kind()), error)
+        Self::new(code_of(error.kind()), error.message().spelled(FLAGS))
     }
 }
 
@@ -65,7 +65,7 @@ impl From<agent_tools::Error> for Failure {
             agent_tools::ErrorKind::ClientGone => return Self::signal(SIGPIPE),
             _ => UNAVAILABLE,
         };
-        Self::new(code, error)
+        Self::new(code, error.message().spelled(FLAGS))
     }
 }
 

@@ -2,34 +2,79 @@
 //!
 //! A running container ends when its owner's connection drops. One that was created and not yet
 //! started has no such tie, so the janitor waits on a pipe from us, and sweeps when that closes,
-//! however we ended.
+//! however we ended. The engine may finish creating one long after that, so we also tell the
+//! janitor of each launch, and it keeps sweeping if any was left unfinished.
 
 use std::{
     env,
     io::{self, Read, Write},
     os::unix::process::CommandExt,
     process::{ChildStdin, Command, ExitCode, Stdio},
+    sync::Arc,
     time::Duration,
 };
 
+use agent_tools::async_trait;
+use sandbox_core::{
+    Backend, Error, ErrorKind,
+    backend::{Launch, Process},
+};
 use sandbox_docker::Docker;
 
 const ARGUMENT: &str = "--janitor";
+const LAUNCH_BEGUN: u8 = b'+';
+const LAUNCH_ENDED: u8 = b'-';
+const DISMISSED: u8 = b'\n';
+/// For how many seconds a container may still appear. After that, a later command's sweep finds it.
+const SLOWEST_CREATE_S: usize = 120;
 
-#[derive(Debug)]
-pub(crate) struct Janitor(ChildStdin);
+/// Without a process behind it, the next command's sweep does the job.
+#[derive(Debug, Clone)]
+pub(crate) struct Janitor(Arc<Option<ChildStdin>>);
 
 impl Janitor {
-    /// Without one, the next command's sweep does the job.
-    pub(crate) fn hire() -> Option<Self> {
-        let mut command = Command::new(env::current_exe().ok()?);
-        command.arg(ARGUMENT).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        // In a group of its own, it is spared by a signal that is sent to ours.
-        command.process_group(0).spawn().ok()?.stdin.map(Self)
+    pub(crate) fn hire() -> Self {
+        let spawn = |program| {
+            let mut command = Command::new(program);
+            command.arg(ARGUMENT).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+            // In a group of its own, it is spared by a signal that is sent to ours.
+            command.process_group(0).spawn().ok()?.stdin
+        };
+        Self(Arc::new(env::current_exe().ok().and_then(spawn)))
     }
 
-    pub(crate) fn dismiss(mut self) {
-        let _ = self.0.write_all(b"\n");
+    pub(crate) fn dismiss(&self) {
+        self.tell(DISMISSED);
+    }
+
+    fn tell(&self, news: u8) {
+        if let Some(mut pipe) = Option::as_ref(&self.0) {
+            let _ = pipe.write_all(&[news]);
+        }
+    }
+}
+
+/// The engine, with a janitor that hears of each launch.
+#[derive(Debug)]
+pub(crate) struct Attended {
+    pub(crate) docker: Docker,
+    pub(crate) janitor: Janitor,
+}
+
+#[async_trait]
+impl Backend for Attended {
+    async fn launch(&self, launch: &Launch) -> Result<Process, Error> {
+        self.janitor.tell(LAUNCH_BEGUN);
+        let launched = self.docker.launch(launch).await;
+        // An engine that did not answer may still be at work.
+        if !launched.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unavailable) {
+            self.janitor.tell(LAUNCH_ENDED);
+        }
+        launched
+    }
+
+    fn cpus(&self) -> usize {
+        self.docker.cpus()
     }
 }
 
@@ -38,13 +83,19 @@ pub(crate) fn is_this_process() -> bool {
 }
 
 pub(crate) fn serve() -> ExitCode {
-    if io::stdin().read_exact(&mut [0]).is_ok() {
-        return ExitCode::SUCCESS;
+    let mut unfinished = 0_i64;
+    for news in io::stdin().lock().bytes().map_while(Result::ok) {
+        match news {
+            LAUNCH_BEGUN => unfinished += 1,
+            LAUNCH_ENDED => unfinished -= 1,
+            _ => return ExitCode::SUCCESS,
+        }
     }
     let sweep = async {
         let docker = Docker::connect().await.ok()?;
-        // The engine may still be creating a container that the owner asked for.
-        for pause in [20, 400, 1200] {
+        let lingering =
+            std::iter::repeat_n(1000, if unfinished > 0 { SLOWEST_CREATE_S } else { 0 });
+        for pause in [20, 400, 1200].into_iter().chain(lingering) {
             tokio::time::sleep(Duration::from_millis(pause)).await;
             let _ = docker.sweep().await;
         }

@@ -6,6 +6,9 @@ mod commands;
 mod context;
 mod failure;
 mod janitor;
+mod logging;
+mod save;
+mod spelling;
 mod spool;
 mod terminal;
 mod text;
@@ -15,7 +18,7 @@ use std::{process::ExitCode, time::Duration};
 use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{args::Cli, context::Context, failure::Failure};
+use crate::{commands::Cli, context::Context, failure::Failure};
 
 /// How long the engine is given to remove our containers before we leave that to the janitor.
 const CLEAN_UP_TIME: Duration = Duration::from_secs(10);
@@ -25,6 +28,7 @@ fn main() -> ExitCode {
         return janitor::serve();
     }
     let cli = Cli::parse();
+    logging::start(cli.verbose);
     match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => {
             let code = runtime.block_on(run(cli));

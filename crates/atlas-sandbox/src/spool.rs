@@ -24,13 +24,20 @@ impl Spool {
     }
 
     pub(crate) fn into_bytes(self) -> io::Result<Vec<u8>> {
-        let Some(mut file) = self.file else { return Ok(self.rest) };
+        if self.file.is_none() {
+            return Ok(self.rest);
+        }
         let mut bytes = Vec::with_capacity(self.in_file as usize + self.rest.len());
+        self.into_reader()?.read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub(crate) fn into_reader(self) -> io::Result<Box<dyn Read>> {
+        let rest = io::Cursor::new(self.rest);
+        let Some(mut file) = self.file else { return Ok(Box::new(rest)) };
         file.rewind()?;
         // A write that failed may have left a part of `rest` in the file.
-        file.take(self.in_file).read_to_end(&mut bytes)?;
-        bytes.extend(self.rest);
-        Ok(bytes)
+        Ok(Box::new(file.take(self.in_file).chain(rest)))
     }
 
     fn spill(&mut self) -> io::Result<()> {

@@ -43,12 +43,12 @@ pub(crate) fn decoded(source: impl Read) -> impl Read {
 }
 
 /// Says what is wrong with bytes that should be text, and on which line.
-pub(crate) fn utf8(bytes: Vec<u8>) -> Result<String, (usize, &'static str)> {
+pub(crate) fn utf8(bytes: &[u8]) -> Result<&str, (usize, &'static str)> {
     if bytes.iter().take(4).any(|&byte| byte == 0) {
         return Err((1, "it is binary, or UTF-16 without a BOM; save it as UTF-8"));
     }
-    String::from_utf8(bytes).map_err(|error| {
-        let before = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+    str::from_utf8(bytes).map_err(|error| {
+        let before = &bytes[..error.valid_up_to()];
         (before.split(|&byte| byte == b'\n').count(), "it is not UTF-8; save it as UTF-8")
     })
 }
@@ -86,16 +86,24 @@ impl Reader {
     }
 
     pub(crate) async fn text(self, path: &Path) -> Result<String, Error> {
-        let bytes = self.bytes(path).await?;
         let mut text = Vec::new();
-        decoded(bytes.as_slice()).read_to_end(&mut text).map_err(|e| unreadable(path, &e))?;
-        utf8(text)
+        let bytes = io::Cursor::new(self.bytes(path).await?);
+        decoded(bytes).read_to_end(&mut text).map_err(|e| unreadable(path, &e))?;
+        utf8(&text)
+            .map(String::from)
             .map_err(|(line, why)| invalid(format_args!("{}, line {line}: {why}", name(path))))
     }
 
     pub(crate) async fn json(self, path: &Path) -> Result<Box<RawValue>, Error> {
-        RawValue::from_string(self.text(path).await?).map_err(|error| {
-            let remedy = "fix it, or send a file that is not JSON with --file";
+        let text = self.text(path).await?;
+        serde_json::from_str(&text).map_err(|error| {
+            let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+            let remedy = match line.get(error.column().saturating_sub(1)..) {
+                Some(rest) if rest.starts_with("NaN") || rest.starts_with("Infinity") => {
+                    "JSON has no NaN or Infinity, so write null or a string"
+                }
+                _ => "fix it, or send a file that is not JSON with --file",
+            };
             invalid(format_args!("{} is not one JSON value: {error}; {remedy}", name(path)))
         })
     }

@@ -4,12 +4,14 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Browser, keys};
+use crate::keys;
 
+pub(crate) const SCREEN: (u32, u32) = (1280, 800);
 const MAX_TEXT_CHARS: usize = 10_000;
 const MAX_PATH_POINTS: usize = 200;
 
-/// One thing to do in a [`Browser`]. It serializes to the Responses API's form, and back.
+/// One thing to do in a [`Browser`](crate::Browser). It serializes to the Responses API's form,
+/// and back.
 ///
 /// Points are pixels from the screen's top left corner.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -151,7 +153,7 @@ impl Action {
 
     /// Gives the keys by Playwright's names, or why the action cannot be run.
     pub(crate) fn validate(&self) -> Result<Vec<String>, String> {
-        let (width, height) = Browser::SCREEN;
+        let (width, height) = SCREEN;
         let is_inside = |at: &&Point| {
             (0.0..width.into()).contains(&at.x) && (0.0..height.into()).contains(&at.y)
         };

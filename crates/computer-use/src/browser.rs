@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use agent_tools::{Allowlist, Error, ErrorKind, Refusal};
+use agent_tools::{Allowlist, Error, ErrorKind, Refusal, explain_refusal};
 use futures_util::FutureExt;
 use playwright_rs::{
     BrowserContext, GotoOptions, LaunchOptions, Page, WaitUntil,
@@ -19,6 +19,7 @@ use playwright_rs::{
     },
 };
 use sandbox_core::Backend;
+use sandbox_egress::Proxy;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::{sync::Notify, time::timeout};
@@ -26,10 +27,9 @@ use url::Url;
 
 use crate::{
     Action,
-    action::{Kind, Point},
+    action::{self, Kind, Point},
     dialog,
-    driver::{CHROMIUM, Driver, RELAY},
-    egress::proxy::{OWN_REPLY, Proxy},
+    driver::{Attempt, CHROMIUM, Driver, PROXY_PORT, attempt},
     lock,
     perform::{Shortcut, perform},
     tab::{Element, Tab},
@@ -94,16 +94,17 @@ fn first_line(error: &playwright_rs::Error) -> String {
 
 impl Browser {
     /// The screen's width and height, in pixels.
-    pub const SCREEN: (u32, u32) = (1280, 800);
+    pub const SCREEN: (u32, u32) = action::SCREEN;
 
     /// Starts a browser with one blank tab. The first use builds its image.
     pub async fn launch(backend: &impl Backend, allowlist: Allowlist) -> Result<Self, Error> {
-        let proxy = Arc::new(Proxy::new(allowlist));
+        let proxy = Arc::new(Proxy::new(allowlist.into()));
         let (driver, connection) = Driver::start(backend, proxy.clone()).await?;
         let dialogs = Arc::new(Dialogs::default());
         let open = async {
             // Chromium would otherwise go straight to loopback, which in there is not the host's.
-            let relay = ProxySettings::new(RELAY).bypass("<-loopback>");
+            let relay =
+                ProxySettings::new(format!("http://127.0.0.1:{PROXY_PORT}")).bypass("<-loopback>");
             let options =
                 LaunchOptions::new().executable_path(CHROMIUM.into()).headless(true).proxy(relay);
             let options = options.chromium_sandbox(false).args(FLAGS.map(String::from).into());
@@ -125,8 +126,8 @@ impl Browser {
             context.new_page().await?;
             Ok::<_, playwright_rs::Error>((chromium, context))
         };
-        let error = match driver.unless_lost(timeout(START_TIME, open)).await {
-            Ok(Ok(Ok((chromium, context)))) => {
+        let error = match driver.unless_lost(attempt(START_TIME, open)).await {
+            Ok(Attempt::Done((chromium, context))) => {
                 let screen = Default::default();
                 return Ok(Self(Arc::new(Inner {
                     driver,
@@ -137,10 +138,10 @@ impl Browser {
                     screen,
                 })));
             }
-            Ok(Ok(Err(error))) => {
-                driver.give_up(&format!("it did not start: {}", first_line(&error)))
-            }
-            Ok(Err(_)) => driver.give_up("it did not start in time"),
+            Ok(Attempt::Failed(error)) => driver
+                .give_up(&format!("it did not start: {}", first_line(&error)))
+                .with_source(error),
+            Ok(Attempt::TimedOut) => driver.give_up("it did not start in time"),
             Err(error) => error,
         };
         driver.close().await;
@@ -152,9 +153,9 @@ impl Browser {
         let failed = |why: &dyn fmt::Display| {
             Error::new(ErrorKind::Page, format!("cannot open {url}: {why}"))
         };
-        if let Err(refusal) = self.0.proxy.allowlist.resolve(url).await {
-            self.0.proxy.record(&refusal);
-            return Err(failed(&refusal));
+        if let Err(refusal) = self.0.proxy.admit(url).await {
+            let message = explain_refusal(&refusal).prefixed(format!("cannot open {url}: "));
+            return Err(Error::from_message(ErrorKind::Page, message).with_source(refusal));
         }
         let mut screen = self.0.screen.lock().await;
         let tab = self.bounded(CALL_TIME, self.front_tab(&mut screen)).await?;
@@ -163,9 +164,10 @@ impl Browser {
         match self.bounded(LOAD_TIME + CALL_TIME, going.map(Ok)).await? {
             Some(Err(error)) => {
                 self.bounded(CALL_TIME, tab.send("Page.stopLoading", json!({}))).await?;
-                Err(failed(&format_args!("{}; check that the site is up", first_line(&error))))
+                Err(failed(&format_args!("{}; check that the site is up", first_line(&error)))
+                    .with_source(error))
             }
-            Some(Ok(Some(response))) if response.headers().contains_key(OWN_REPLY) => {
+            Some(Ok(Some(response))) if response.headers().contains_key(Proxy::OWN_REPLY) => {
                 Err(failed(match response.status() {
                     403 => &"it redirects to a host that is not allowed",
                     _ => &"nothing answered; check that the site is up",
@@ -206,9 +208,10 @@ impl Browser {
                 None => perform(tab.clone(), action.kind.clone(), keys).boxed(),
             };
             // An action that opens a dialog ends only once that is answered, so it goes on alone.
-            let work = tokio::spawn(timeout(Duration::from_secs(3600), work));
-            match self.until_dialog(work).await {
-                Some(Ok(Ok(Err(error)))) if !self.is_leaving(&tab.page).await => Err(error),
+            let work = tokio::spawn(attempt(Duration::from_secs(3600), work));
+            let outcome = self.until_dialog(work).await.and_then(Result::ok);
+            match outcome {
+                Some(Attempt::Failed(error)) if !self.is_leaving(&tab.page).await => Err(error),
                 _ => Ok(()),
             }
         };
@@ -228,24 +231,22 @@ impl Browser {
                 let tab = self.front_tab(&mut screen).await?;
                 let shot = async {
                     tab.settle().await;
-                    timeout(LOAD_TIME, tab.page.screenshot(options())).await
+                    attempt(LOAD_TIME, tab.page.screenshot(options())).await
                 };
                 match self.until_dialog(shot).await {
                     // A dialog or a tab has opened, or this one has closed.
                     None => {}
                     Some(_) if !is_same(&self.front_tab(&mut screen).await?.page, &tab.page) => {}
-                    Some(Ok(Ok(png))) => {
+                    Some(Attempt::Done(png)) => {
                         screen.last_shot.clone_from(&png);
                         return Ok(png);
                     }
-                    Some(Ok(Err(error))) if is_retry => return Err(error),
-                    Some(failed) => {
-                        // A load that never ends holds screenshots up.
-                        if failed.is_err() {
-                            tab.send("Page.stopLoading", json!({})).await?;
-                            screen.was_stopped = true;
-                        }
-                        is_retry = true;
+                    Some(Attempt::Failed(error)) if is_retry => return Err(error),
+                    Some(Attempt::Failed(_)) => is_retry = true,
+                    // A load that never ends holds screenshots up.
+                    Some(Attempt::TimedOut) => {
+                        tab.send("Page.stopLoading", json!({})).await?;
+                        (screen.was_stopped, is_retry) = (true, true);
                     }
                 }
             }
@@ -271,12 +272,12 @@ impl Browser {
     pub async fn evaluate<T: DeserializeOwned>(&self, expression: &str) -> Result<T, Error> {
         let tab = self.bounded(CALL_TIME, self.front_tab(&mut *self.0.screen.lock().await)).await?;
         let value = self.until_dialog(tab.page.evaluate(expression, None::<&()>));
-        let why = match self.bounded(CALL_TIME, value.map(Ok)).await? {
-            Some(Ok(value)) => return Ok(value),
-            Some(Err(error)) => first_line(&error),
-            None => "a dialog is open; answer it first".into(),
-        };
-        Err(Error::new(ErrorKind::Page, format!("the script failed: {why}")))
+        let failed = |why: &str| Error::new(ErrorKind::Page, format!("the script failed: {why}"));
+        match self.bounded(CALL_TIME, value.map(Ok)).await? {
+            Some(Ok(value)) => Ok(value),
+            Some(Err(error)) => Err(failed(&first_line(&error)).with_source(error)),
+            None => Err(failed("a dialog is open; answer it first")),
+        }
     }
 
     /// Each destination that the allowlist has refused, once, up to 1,000.
@@ -319,10 +320,12 @@ impl Browser {
         work: impl Future<Output = playwright_rs::Result<T>>,
     ) -> Result<T, Error> {
         let driver = &self.0.driver;
-        match driver.unless_lost(timeout(limit, work)).await? {
-            Ok(Ok(done)) => Ok(done),
-            Ok(Err(error)) => Err(driver.give_up(&format!("it crashed ({})", first_line(&error)))),
-            Err(_) => Err(driver.give_up("the page stopped answering")),
+        match driver.unless_lost(attempt(limit, work)).await? {
+            Attempt::Done(done) => Ok(done),
+            Attempt::Failed(error) => Err(driver
+                .give_up(&format!("it crashed ({})", first_line(&error)))
+                .with_source(error)),
+            Attempt::TimedOut => Err(driver.give_up("the page stopped answering")),
         }
     }
 
@@ -391,8 +394,6 @@ fn is_same(a: &Page, b: &Page) -> bool {
 
 impl fmt::Debug for Browser {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Browser")
-            .field("allowlist", &self.0.proxy.allowlist)
-            .finish_non_exhaustive()
+        f.debug_struct("Browser").field("proxy", &self.0.proxy).finish_non_exhaustive()
     }
 }

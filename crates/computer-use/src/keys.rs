@@ -1,43 +1,43 @@
 //! The key names that models send, as Playwright's.
 
 /// Playwright's name, then the others, without case, spaces or underscores.
-const NAMES: &[&str] = &[
-    "Alt option opt altleft altright",
-    "ArrowDown down downarrow",
-    "ArrowLeft left leftarrow",
-    "ArrowRight right rightarrow",
-    "ArrowUp up uparrow",
-    "Backquote grave backtick",
-    "Backslash",
-    "Backspace bksp",
-    "BracketLeft",
-    "BracketRight",
-    "CapsLock",
-    "Comma",
-    "ContextMenu menu",
+const NAMES: &[&[&str]] = &[
+    &["Alt", "option", "opt", "altleft", "altright"],
+    &["ArrowDown", "down", "downarrow"],
+    &["ArrowLeft", "left", "leftarrow"],
+    &["ArrowRight", "right", "rightarrow"],
+    &["ArrowUp", "up", "uparrow"],
+    &["Backquote", "grave", "backtick"],
+    &["Backslash"],
+    &["Backspace", "bksp"],
+    &["BracketLeft"],
+    &["BracketRight"],
+    &["CapsLock"],
+    &["Comma"],
+    &["ContextMenu", "menu"],
     // The browser runs on Linux, where a Mac's Cmd+A is Ctrl+A.
-    "Control ctrl cmd command controlleft controlright",
-    "Delete del",
-    "End",
-    "Enter return",
-    "Equal equals",
-    "Escape esc",
-    "Home",
-    "Insert ins",
-    "Meta super win windows",
-    "Minus dash hyphen",
-    "NumLock",
-    "PageDown pgdn pgdown",
-    "PageUp pgup",
-    "Period dot",
-    "PrintScreen",
-    "Quote apostrophe",
-    "Semicolon",
-    "Shift shiftleft shiftright",
-    "Slash",
-    "Space spacebar",
-    "Tab",
-    "+ plus",
+    &["Control", "ctrl", "cmd", "command", "controlleft", "controlright"],
+    &["Delete", "del"],
+    &["End"],
+    &["Enter", "return"],
+    &["Equal", "equals"],
+    &["Escape", "esc"],
+    &["Home"],
+    &["Insert", "ins"],
+    &["Meta", "super", "win", "windows"],
+    &["Minus", "dash", "hyphen"],
+    &["NumLock"],
+    &["PageDown", "pgdn", "pgdown"],
+    &["PageUp", "pgup"],
+    &["Period", "dot"],
+    &["PrintScreen"],
+    &["Quote", "apostrophe"],
+    &["Semicolon"],
+    &["Shift", "shiftleft", "shiftright"],
+    &["Slash"],
+    &["Space", "spacebar"],
+    &["Tab"],
+    &["+", "plus"],
 ];
 
 /// A letter names its key, whatever its case: only Shift makes a capital.
@@ -57,10 +57,9 @@ fn one(name: &str) -> Option<String> {
     {
         return Some(format!("F{number}"));
     }
-    let names = NAMES
-        .iter()
-        .find(|names| names.split(' ').any(|known| known.eq_ignore_ascii_case(&plain)))?;
-    names.split(' ').next().map(String::from)
+    let names =
+        NAMES.iter().find(|names| names.iter().any(|known| known.eq_ignore_ascii_case(&plain)))?;
+    Some(names[0].into())
 }
 
 /// Takes `["CTRL", "A"]`, and `["ctrl+a"]` too.
@@ -79,9 +78,23 @@ pub(crate) fn chord(names: &[String]) -> Result<Vec<String>, String> {
 
 /// Whether a chord, by Playwright's names, would put a character in a field.
 pub(crate) fn types_a_character(keys: &[String]) -> bool {
-    const MARKS: &str = "Key Digit Backquote Backslash Bracket Comma Equal Minus Period Quote Semicolon Slash Space";
+    const MARKS: &[&str] = &[
+        "Key",
+        "Digit",
+        "Backquote",
+        "Backslash",
+        "Bracket",
+        "Comma",
+        "Equal",
+        "Minus",
+        "Period",
+        "Quote",
+        "Semicolon",
+        "Slash",
+        "Space",
+    ];
     let is_character =
-        |key: &String| key.len() == 1 || MARKS.split(' ').any(|start| key.starts_with(start));
+        |key: &String| key.len() == 1 || MARKS.iter().any(|start| key.starts_with(start));
     keys.iter().any(is_character)
         && !keys.iter().any(|key| ["Alt", "Control", "Meta"].contains(&key.as_str()))
 }

@@ -24,7 +24,6 @@ mod action;
 mod browser;
 mod dialog;
 mod driver;
-mod egress;
 mod keys;
 mod perform;
 mod report;

@@ -1,21 +1,15 @@
 //! The `computer` tool: checks first, then approvals, then actions, then a screenshot.
 
-use std::{
-    ops::ControlFlow::{self, Break, Continue},
-    time::{Duration, Instant},
-};
+use std::ops::ControlFlow::{self, Break, Continue};
 
-use agent_tools::{
-    Agent, Context, Ending, Error, Model, Question,
-    internal::{Builtin, Flow},
-};
+use agent_tools::{Agent, BuiltinTool, Context, Ending, Error, Model, Question};
 use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::{Action, Browser, action::Kind, keys, lock, tab::Element};
+use crate::{Action, Browser, action::Kind, keys, tab::Element};
 
 const MAX_BATCH: usize = 50;
 const MASK: &str = "••••••••";
@@ -42,7 +36,7 @@ struct Computer {
 }
 
 #[async_trait]
-impl Builtin for Computer {
+impl BuiltinTool for Computer {
     fn definition(&self) -> Value {
         json!({"type": "computer"})
     }
@@ -52,12 +46,17 @@ impl Builtin for Computer {
     }
 
     async fn begin(&self, context: &Context) -> Result<(), Error> {
-        *lock(&self.browser.proxy().context) = context.clone();
+        let run = context.clone();
+        self.browser.proxy().on_refusal(move |refusal| run.blocked(refusal.clone()));
         self.browser.goto(&self.start).await?;
         self.look(context).await.map(drop)
     }
 
-    async fn answer(&self, call: &Value, context: &Context) -> Result<Flow, Error> {
+    async fn answer(
+        &self,
+        call: &Value,
+        context: &Context,
+    ) -> Result<ControlFlow<Ending, Vec<Value>>, Error> {
         let batch = batch(call);
         let checks = pending_checks(call);
         for check in &checks {
@@ -113,11 +112,11 @@ impl Computer {
             (question, shown) = self.question(action).await?;
             // While a person thinks, a page can put something else under the pointer.
             for attempts_left in (0..3).rev() {
-                let asked = Instant::now();
+                let takes_time = context.would_ask_a_person(&question);
                 if !context.approve(question.clone()).await {
                     return Ok(Break(Ending::Declined(shown.to_string())));
                 }
-                if asked.elapsed() < Duration::from_millis(50) {
+                if !takes_time {
                     break;
                 }
                 let approved = question;

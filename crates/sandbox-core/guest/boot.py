@@ -64,7 +64,10 @@ def unpack(bundle: bytes) -> Package:
 def read(size: int) -> bytes:
     data = b""
     while len(data) < size:
-        data += os.read(0, size - len(data)) or sys.exit(0)
+        more = os.read(0, size - len(data))
+        if not more:
+            sys.exit(0)
+        data += more
     return data
 
 
@@ -78,12 +81,15 @@ def precompile(path: str) -> None:
 
 def serve() -> None:
     sys.path[:] = [entry for entry in sys.path if entry]
+    # The host speaks first, since some engines lose what is written before a reader attaches.
+    bundle = read(int.from_bytes(read(4), "big"))
     # A site hook of the image may have printed. The host skips whatever precedes the greeting.
     os.write(1, GREETING)
-    sys.meta_path.insert(0, unpack(read(int.from_bytes(read(4), "big"))))  # type: ignore[arg-type]
-    from _atlas.runner import supervisor
+    sys.meta_path.insert(0, unpack(bundle))  # type: ignore[arg-type]
+    del bundle
+    from _atlas import main
 
-    supervisor.main()
+    main.main()
 
 
 if len(sys.argv) > 1:

@@ -15,14 +15,17 @@ macro_rules! package {
 
 /// Each module's name and source, with NUL between them.
 pub(crate) const SOURCES: &str = concat!(
-    package!("_atlas" in "_atlas": "kernel" "plain"),
+    package!("_atlas" in "_atlas": "bounds" "kernel" "main" "plain"),
     "\0",
     package!("_atlas.link" in "_atlas/link":
-        "confinement" "wire"),
+        "confinement" "frames" "handshake" "lanes"),
     "\0",
     package!("_atlas.runner" in "_atlas/runner":
-        "child" "meters" "output" "preload" "residue" "scratch" "supervisor" "watch"),
+        "child" "host" "meters" "output" "preload" "protocol" "residue" "scratch" "shield" "supervisor" "watch"),
     "\0",
     package!("_atlas.worker" in "_atlas/worker":
-        "ending" "failure" "figures" "imports" "mailbox" "main" "program" "stdin" "values"),
+        "ending" "failure" "figures" "imports" "mailbox" "main" "program" "sources" "stdin" "values" "workdir"),
+    "\0",
+    package!("_atlas.workspace" in "_atlas/workspace":
+        "relay"),
 );

@@ -18,25 +18,33 @@
 //! [`Status::Timeout`], and an engine that cannot be reached is an [`Error`].
 
 pub mod backend;
+pub mod workspace;
 
 mod api;
 mod bundle;
+mod check;
 mod link;
+mod patience;
 mod python;
 mod sandbox;
 mod schedule;
+mod text;
 
 pub use api::error::{Error, ErrorKind};
 pub use api::file::{InputFile, OutputFile};
+pub use api::json_request::{JsonRequest, ReplyTo};
 pub use api::limits::Limits;
 pub use api::out_dir::OutDir;
 pub use api::output::Output;
+pub use api::remedy::{Message, Remedy, Setting, Spelling};
 pub use api::request::Request;
 pub use api::result::{Exception, Figure, RunResult, Status};
 pub use backend::Backend;
 pub use backend::image::{Image, Recipe};
+pub use check::{Check, Finding};
 pub use python::describe::Description;
 pub use python::session::Session;
+pub use python::sessions::Sessions;
 pub use sandbox::{Sandbox, SandboxBuilder};
 
 /// Locks a mutex whose data stays valid even if a holder panicked.

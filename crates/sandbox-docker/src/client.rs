@@ -1,6 +1,13 @@
 //! Every call to the engine. Each names its step, and all but pulls and builds have a time limit.
 
-use std::{collections::HashMap, error::Error as _, io, path::Path, pin::pin, time::Duration};
+use std::{
+    collections::HashMap,
+    error::Error as _,
+    io,
+    path::Path,
+    pin::pin,
+    time::{Duration, Instant},
+};
 
 use bollard::{
     API_DEFAULT_VERSION,
@@ -12,6 +19,7 @@ use bollard::{
     query_parameters as query,
 };
 use futures_util::{Stream, StreamExt, TryStreamExt};
+use sandbox_core::backend::patiently;
 use tokio_util::io::ReaderStream;
 
 use crate::{endpoint::Endpoint, error::Fault};
@@ -36,6 +44,11 @@ impl Client {
             client.call("give its version", client.api.clone().negotiate_version()),
             client.call("describe itself", client.api.info()),
         )?;
+        tracing::debug!(
+            host = client.host,
+            version = info.server_version,
+            "connected to the engine"
+        );
         // bollard leaves the version out of its URLs, which would ask for the engine's newest.
         let prefix = format!("/v{}", negotiated.client_version());
         client.api = negotiated.with_request_modifier(move |mut request| {
@@ -58,7 +71,9 @@ impl Client {
         step: &'static str,
         call: impl Future<Output = Result<T, Bollard>>,
     ) -> Result<T, Fault> {
-        let outcome = tokio::time::timeout(CALL_TIME, call).await;
+        let began = Instant::now();
+        let outcome = patiently(CALL_TIME, call).await;
+        tracing::trace!(step, took = ?began.elapsed(), ok = matches!(outcome, Some(Ok(_))), "called the engine");
         outcome.unwrap_or(Err(Bollard::RequestTimeoutError)).map_err(|e| fault(&self.host, step, e))
     }
 
@@ -244,21 +259,21 @@ fn fault(host: &str, step: &'static str, error: Bollard) -> Fault {
         _ => root.and_then(|cause| cause.downcast_ref::<io::Error>()),
     };
     if io_error.is_some_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
-        return Fault::Forbidden { host };
+        return Fault::Forbidden { host, source: error.into() };
     }
     let cause = root.map_or_else(|| error.to_string(), ToString::to_string);
-    match error {
+    let (status, message) = match &error {
         Bollard::DockerResponseServerError { status_code, message } => {
-            Fault::Refused { step, status: status_code, message }
+            (*status_code, message.clone())
         }
-        Bollard::DockerStreamError { error } => {
-            Fault::Refused { step, status: 500, message: error }
-        }
+        Bollard::DockerStreamError { error } => (500, error.clone()),
         Bollard::RequestTimeoutError => {
-            Fault::Unreachable { host, cause: format!("it did not {step} in time") }
+            let cause = format!("it did not {step} in time");
+            return Fault::Unreachable { host, cause, source: error.into() };
         }
-        _ => Fault::Unreachable { host, cause },
-    }
+        _ => return Fault::Unreachable { host, cause, source: error.into() },
+    };
+    Fault::Refused { step, status, message, source: error.into() }
 }
 
 fn found<T>(outcome: Result<T, Fault>) -> Result<Option<T>, Fault> {

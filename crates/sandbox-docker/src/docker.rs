@@ -1,21 +1,23 @@
 //! The backend itself, and its settings.
 
-use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
+use std::{collections::HashMap, fmt, sync::Arc};
 
 use async_trait::async_trait;
 use sandbox_core::{
     Backend, Error, Image,
     backend::{Launch, Process},
 };
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
+    ImageInfo,
     client::Client,
     endpoint,
     engine::Engine,
     error::Fault,
-    images::{ImageInfo, Images, Policy, Progress},
+    images::{Images, Policy, Progress},
     owner, process, settings,
-    sweep::sweep,
+    sweep::{keep_sweeping, sweep},
     variable,
 };
 
@@ -29,6 +31,7 @@ struct Inner {
     images: Images,
     runtime: Option<String>,
     labels: HashMap<String, String>,
+    _sweeper: AbortOnDropHandle<()>,
 }
 
 impl Docker {
@@ -60,7 +63,8 @@ impl Docker {
     }
 
     /// Removes the containers whose owner has died, and returns their number. Those of live
-    /// processes are spared. A connection also does this by itself, soon after it is made.
+    /// processes are spared. A connection also does this by itself, soon after it is made and then
+    /// every ten minutes.
     pub async fn sweep(&self) -> Result<usize, Error> {
         Ok(sweep(&self.0.client).await?)
     }
@@ -72,7 +76,7 @@ impl Docker {
     }
 
     async fn start(&self, launch: &Launch) -> Result<Process, Fault> {
-        let Inner { client, engine, images, runtime, labels } = &*self.0;
+        let Inner { client, engine, images, runtime, labels, .. } = &*self.0;
         let image = images.get(&launch.image, false).await?;
         let settings = settings::container(launch, &image, runtime.as_deref(), labels.clone());
         process::start(client, settings, engine.shares_kernel(runtime.as_deref()), launch).await
@@ -157,16 +161,9 @@ impl DockerBuilder {
     /// Connects, and asks the engine what it can enforce.
     pub async fn connect(mut self) -> Result<Docker, Error> {
         let (client, info) = Client::connect(&endpoint::find(self.host, variable)?).await?;
-        let sweeper = client.clone();
-        tokio::spawn(async move {
-            // Not at once: the first container is being waited for.
-            tokio::time::sleep(Duration::from_secs(2)).await;
-            if let Err(fault) = sweep(&sweeper).await {
-                tracing::debug!(%fault, "the sweep failed");
-            }
-        });
         self.labels.extend(owner::labels());
         Ok(Docker(Arc::new(Inner {
+            _sweeper: AbortOnDropHandle::new(tokio::spawn(keep_sweeping(client.clone()))),
             images: Images::new(client.clone(), self.policy),
             client,
             engine: Engine(info),

@@ -1,7 +1,7 @@
 //! What the engine says that it can enforce. Where it cannot, we refuse.
 
 use bollard::models::SystemInfo;
-use sandbox_core::Limits;
+use sandbox_core::{Limits, Message, Setting};
 
 use crate::error::Fault;
 
@@ -39,14 +39,18 @@ impl Engine {
         let memory_mb = info.mem_total.map_or(u64::MAX, |bytes| bytes as u64 >> 20);
         if limits.memory_mb() > memory_mb {
             let asked = limits.memory_mb();
-            let message =
-                format!("mem_mb (--memory) is {asked}; the engine has only {memory_mb} MB");
-            return Err(Fault::Invalid(message));
+            let message = Message::about(
+                Setting::MEMORY,
+                format!("is {asked}; the engine has only {memory_mb} MB"),
+            );
+            return Err(Fault::invalid(message));
         }
         if limits.cpus() > self.cpus() as f64 {
-            let message =
-                format!("--cpus is {}; the engine has only {}", limits.cpus(), self.cpus());
-            return Err(Fault::Invalid(message));
+            let message = Message::about(
+                Setting::CPUS,
+                format!("is {}; the engine has only {}", limits.cpus(), self.cpus()),
+            );
+            return Err(Fault::invalid(message));
         }
         Ok(())
     }

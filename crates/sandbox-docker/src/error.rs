@@ -1,6 +1,8 @@
 //! What can go wrong with the engine, each with its remedy.
 
-use sandbox_core::{Error, ErrorKind};
+use sandbox_core::{Error, ErrorKind, Message, Setting};
+
+type Source = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Fault {
@@ -8,26 +10,24 @@ pub(crate) enum Fault {
         "cannot reach a Docker engine at {host}: {cause}; start Docker, or set DOCKER_HOST to an \
          engine that is running"
     )]
-    Unreachable { host: String, cause: String },
+    Unreachable { host: String, cause: String, source: Source },
     #[error(
         "permission denied on {host}; join the `docker` group (`sudo usermod -aG docker $USER`, \
          then log in again), or use rootless Docker"
     )]
-    Forbidden { host: String },
+    Forbidden { host: String, source: Source },
     #[error("cannot use {what}: {cause}; {remedy}")]
     Endpoint { what: String, cause: String, remedy: &'static str },
     #[error("the engine failed to {step}: {message}; check `docker info`, and try again")]
-    Refused { step: &'static str, status: u16, message: String },
+    Refused { step: &'static str, status: u16, message: String, source: Source },
     #[error(
         "the engine cannot enforce {0}, so nothing was run; use an engine that can (a rootless \
              one needs cgroup v2 with cpu, memory and pids delegated)"
     )]
     Unenforceable(String),
     #[error("{0}")]
-    Invalid(String),
-    #[error(
-        "the engine has no image `{0}`; fetch it with `docker pull {0}`, or use --image python"
-    )]
+    Invalid(Message),
+    #[error("the engine has no image `{0}`; fetch it with `docker pull {0}`")]
     NoImage(String),
     #[error("the image has no program `{0}` on its PATH; choose another image")]
     NoProgram(String),
@@ -38,6 +38,10 @@ pub(crate) enum Fault {
 }
 
 impl Fault {
+    pub(crate) fn invalid(message: impl Into<Message>) -> Self {
+        Self::Invalid(message.into())
+    }
+
     pub(crate) fn status(&self) -> Option<u16> {
         match self {
             Self::Refused { status, .. } => Some(*status),
@@ -60,6 +64,19 @@ impl From<Fault> for Error {
             Fault::NoProgram(_) => ErrorKind::ImageUnusable,
             Fault::Build { .. } => ErrorKind::ImageBuild,
         };
-        Self::new(kind, fault.to_string())
+        let message = Message::from(fault.to_string());
+        match fault {
+            Fault::Invalid(message) => Self::from_message(kind, message),
+            Fault::NoImage(_) => Self::from_message(
+                kind,
+                message.advise(", or use {}", [Setting::IMAGE.to("python")]),
+            ),
+            Fault::Unreachable { source, .. }
+            | Fault::Forbidden { source, .. }
+            | Fault::Refused { source, .. } => {
+                Self::from_message(kind, message).with_source(source)
+            }
+            _ => Self::from_message(kind, message),
+        }
     }
 }

@@ -18,6 +18,7 @@ mod docker;
 mod endpoint;
 mod engine;
 mod error;
+mod image_info;
 mod images;
 mod owner;
 mod process;
@@ -25,7 +26,8 @@ mod settings;
 mod sweep;
 
 pub use docker::{Docker, DockerBuilder};
-pub use images::{ImageInfo, Progress};
+pub use image_info::ImageInfo;
+pub use images::Progress;
 
 /// Locks a mutex whose data stays valid even if a holder panicked.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -2,7 +2,7 @@
 //!
 //! Clean-up comes in layers. When the streams close, the process exits and the engine removes its
 //! container. Dropping the handle removes it by force. A launch that is cut short is undone by a
-//! [`Chaperone`]. What survives all that, the sweep finds.
+//! [`CreateGuard`]. What survives all that, the sweep finds.
 
 use std::{
     io,
@@ -14,7 +14,10 @@ use std::{
 use async_trait::async_trait;
 use bollard::{container::LogOutput, models::ContainerCreateBody};
 use futures_util::{StreamExt, future::ready};
-use sandbox_core::backend::{Control, Ending, Launch, Process};
+use sandbox_core::{
+    Message, Setting,
+    backend::{Control, Ending, Launch, Process},
+};
 use tokio::{
     runtime::Handle,
     time::{Instant, sleep, timeout, timeout_at},
@@ -33,7 +36,7 @@ pub(crate) async fn start(
 ) -> Result<Process, Fault> {
     // The name is ours before the container exists, so it can be removed whatever the reply.
     let name = format!("atlas-sandbox-{:016x}", fastrand::u64(..));
-    let chaperone = Chaperone::new(client.clone(), name.clone());
+    let guard = CreateGuard::new(client.clone(), name.clone());
     let started = async {
         let warnings = client.create(&name, settings).await?;
         if let Some(warning) = warnings.iter().find(|warning| discards_a_limit(warning)) {
@@ -51,12 +54,13 @@ pub(crate) async fn start(
         Err(fault @ Fault::Unreachable { .. }) => return Err(fault),
         Err(fault) => {
             if client.remove(&name).await.is_ok() {
-                chaperone.dismiss();
+                guard.dismiss();
             }
             return Err(explained(fault, launch.command.first().cloned().unwrap_or_default()));
         }
     };
-    chaperone.dismiss();
+    guard.dismiss();
+    tracing::debug!(name, image = %launch.image, "started a container");
 
     let stderr = Arc::new(Mutex::new(Vec::new()));
     let runtime = Handle::current();
@@ -98,7 +102,10 @@ fn explained(fault: Fault, program: String) -> Fault {
             if message.to_lowercase().contains("runtime specified")
                 || message.contains("invalid runtime name") =>
         {
-            Fault::Invalid(format!("{message}; `docker info` lists the names that --runtime takes"))
+            Fault::invalid(
+                Message::from(message.as_str())
+                    .advise("; `docker info` lists the names that {} takes", [Setting::RUNTIME]),
+            )
         }
         _ => fault,
     }
@@ -121,9 +128,9 @@ async fn remove(client: &Client, name: &str, may_appear: bool) {
 ///
 /// That happens most when `main` returns while a warm container is on its way. The runtime then
 /// runs no more tasks, but it does wait for its blocking threads, so this is one of those.
-struct Chaperone(mpsc::Sender<()>);
+struct CreateGuard(mpsc::Sender<()>);
 
-impl Chaperone {
+impl CreateGuard {
     fn new(client: Client, name: String) -> Self {
         let (dismiss, dismissed) = mpsc::channel();
         tokio::task::spawn_blocking(move || {
@@ -158,6 +165,7 @@ impl Control for Container {
         if !matches!(exited, Ok(Ok(()))) {
             remove(&self.client, &self.name, false).await;
         }
+        tracing::debug!(name = self.name, "removed a container");
         self.removed = true;
     }
 

@@ -6,9 +6,9 @@ use bollard::models::{
     ContainerCreateBody, HealthConfig, HostConfig, HostConfigCgroupnsModeEnum, HostConfigLogConfig,
     ResourcesUlimits,
 };
-use sandbox_core::backend::Launch;
+use sandbox_core::backend::{Launch, OPEN_FILES};
 
-use crate::images::ImageInfo;
+use crate::ImageInfo;
 
 const HOSTNAME: &str = "sandbox";
 const MB: i64 = 1 << 20;
@@ -49,7 +49,7 @@ pub(crate) fn container(
         memory_swap: Some(memory),
         nano_cpus: Some((limits.cpus() * 1e9) as i64),
         pids_limit: Some(limits.pids() as i64),
-        ulimits: Some(vec![ulimit("nofile", 1024), ulimit("core", 0)]),
+        ulimits: Some(vec![ulimit("nofile", OPEN_FILES as i64), ulimit("core", 0)]),
         log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
         auto_remove: Some(true),
         // The engine may be set to add an init, and the supervisor has to be PID 1.

@@ -3,20 +3,41 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bollard::models::{ContainerSummary, ContainerSummaryStateEnum as State};
+use tokio::time::sleep;
 
 use crate::{client::Client, error::Fault, owner};
 
 /// No live owner leaves a container unstarted for so long, even allowing for clocks that differ.
 const ABANDONED_AFTER: Duration = Duration::from_secs(15 * 60);
+const SWEEP_EVERY: Duration = Duration::from_secs(10 * 60);
 
+/// A container that cannot be removed is reported once the others have been.
 pub(crate) async fn sweep(client: &Client) -> Result<usize, Fault> {
-    let mut removed = 0;
+    let (mut removed, mut failure) = (0, None);
     for container in client.containers(owner::LABEL).await? {
         if let Some(id) = container.id.as_ref().filter(|_| is_abandoned(&container)) {
-            removed += usize::from(client.remove(id).await?);
+            match client.remove(id).await {
+                Ok(was_there) => removed += usize::from(was_there),
+                Err(fault @ Fault::Refused { .. }) => failure = Some(fault),
+                Err(fault) => return Err(fault),
+            }
         }
     }
-    Ok(removed)
+    failure.map_or(Ok(removed), Err)
+}
+
+/// Sweeps soon, and from then on now and then.
+pub(crate) async fn keep_sweeping(client: Client) {
+    // Not at once: the first container is being waited for.
+    sleep(Duration::from_secs(2)).await;
+    loop {
+        match sweep(&client).await {
+            Ok(0) => {}
+            Ok(removed) => tracing::debug!(removed, "swept containers whose owner had died"),
+            Err(fault) => tracing::debug!(%fault, "the sweep failed"),
+        }
+        sleep(SWEEP_EVERY).await;
+    }
 }
 
 fn is_abandoned(container: &ContainerSummary) -> bool {

@@ -1,6 +1,7 @@
 //! Loads a page, checking every hop and connecting only to the addresses that were checked.
 
 use std::{
+    collections::HashSet,
     net::SocketAddr,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
@@ -14,8 +15,8 @@ use reqwest::{
 };
 use url::Url;
 
-use super::{Denied, page::Page};
-use crate::{Allowlist, Context, Error, http, lock};
+use super::page::Page;
+use crate::{Allowlist, Context, Error, explain_refusal, http, lock, settings::FOR_MODEL};
 
 const MAX_BODY_BYTES: usize = 2 << 20;
 const MAX_REDIRECTS: usize = 10;
@@ -28,6 +29,20 @@ impl Resolve for Pinned {
     fn resolve(&self, _: Name) -> Resolving {
         let addresses = lock(&self.0).clone();
         Box::pin(async move { Ok(Box::new(addresses.into_iter()) as _) })
+    }
+}
+
+/// The targets of clicks that were denied. Another query or spelling is the same target.
+#[derive(Default)]
+pub(super) struct Denied(pub(super) HashSet<String>);
+
+impl Denied {
+    pub(super) fn key(url: &Url) -> String {
+        let path =
+            percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy().to_lowercase();
+        let host = url.host_str().unwrap_or_default().trim_end_matches('.');
+        let parts: Vec<_> = path.split('/').filter(|part| !part.is_empty()).collect();
+        format!("{host}:{}/{}", url.port().unwrap_or(0), parts.join("/"))
     }
 }
 
@@ -60,7 +75,10 @@ impl Fetcher {
     ) -> Result<Vec<SocketAddr>, String> {
         let addresses = self.allowlist.resolve(url).await.map_err(|refusal| {
             context.blocked(refusal.clone());
-            refusal.to_string()
+            format!(
+                "{}. Only the user can allow more",
+                explain_refusal(&refusal).spelled(FOR_MODEL)
+            )
         })?;
         // What comes before an @ reads like the host, to a person.
         if !url.username().is_empty() || url.password().is_some() {

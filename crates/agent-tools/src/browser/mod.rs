@@ -3,7 +3,7 @@
 mod fetch;
 mod page;
 
-use std::{collections::HashSet, fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -11,7 +11,10 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 use url::Url;
 
-use self::{fetch::Fetcher, page::Page};
+use self::{
+    fetch::{Denied, Fetcher},
+    page::Page,
+};
 use crate::{Agent, Allowlist, Context, Error, Model, Question, Tool, ToolError, ToolOutput};
 
 const INSTRUCTIONS: &str = "\
@@ -76,20 +79,6 @@ impl Agent {
     pub fn text_browser(self, browser: TextBrowser) -> Self {
         let shared = Arc::new(Mutex::new(browser));
         self.tool(OpenUrl(shared.clone())).tool(ReadText(shared.clone())).tool(Click(shared))
-    }
-}
-
-/// The targets of clicks that were denied. Another query or spelling is the same target.
-#[derive(Default)]
-struct Denied(HashSet<String>);
-
-impl Denied {
-    fn key(url: &Url) -> String {
-        let path =
-            percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy().to_lowercase();
-        let host = url.host_str().unwrap_or_default().trim_end_matches('.');
-        let parts: Vec<_> = path.split('/').filter(|part| !part.is_empty()).collect();
-        format!("{host}:{}/{}", url.port().unwrap_or(0), parts.join("/"))
     }
 }
 

@@ -10,10 +10,47 @@ const PART_BYTES: usize = 6000;
 /// Each link holds its whole target, which a long `<base>` would multiply.
 const MAX_URL_BYTES: usize = 2048;
 const MAX_LINKS: usize = 10_000;
-const UNSEEN: &str =
-    "head script style template iframe object svg canvas audio video datalist title";
-const BLOCKS: &str = "address article aside blockquote br dd details div dl dt fieldset figcaption figure footer \
-    form h1 h2 h3 h4 h5 h6 header hr li main nav ol option p pre section summary table tr ul";
+const UNSEEN: &[&str] = &[
+    "head", "script", "style", "template", "iframe", "object", "svg", "canvas", "audio", "video",
+    "datalist", "title",
+];
+const BLOCKS: &[&str] = &[
+    "address",
+    "article",
+    "aside",
+    "blockquote",
+    "br",
+    "dd",
+    "details",
+    "div",
+    "dl",
+    "dt",
+    "fieldset",
+    "figcaption",
+    "figure",
+    "footer",
+    "form",
+    "h1",
+    "h2",
+    "h3",
+    "h4",
+    "h5",
+    "h6",
+    "header",
+    "hr",
+    "li",
+    "main",
+    "nav",
+    "ol",
+    "option",
+    "p",
+    "pre",
+    "section",
+    "summary",
+    "table",
+    "tr",
+    "ul",
+];
 
 #[derive(Debug, Clone)]
 pub(super) struct Link {
@@ -131,8 +168,8 @@ fn collapse(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-fn is_one_of(names: &str, element: &Element) -> bool {
-    names.split_whitespace().any(|name| name == element.name())
+fn is_one_of(names: &[&str], element: &Element) -> bool {
+    names.contains(&element.name())
 }
 
 /// Style sheets are not read, so what they hide is still shown.

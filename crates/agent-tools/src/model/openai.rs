@@ -7,11 +7,15 @@ use async_openai::{
 };
 use async_trait::async_trait;
 use reqwest::{StatusCode, header};
+use sandbox_core::Message;
 use serde_json::Value;
 use url::Url;
 
 use super::{Model, Price, retry};
-use crate::{Context, Error, ErrorKind, Event, http};
+use crate::{
+    Context, Error, ErrorKind, Event, http,
+    settings::{MODEL, MODEL_TIMEOUT},
+};
 
 const DEFAULT_MODEL: &str = "gpt-6-luna";
 const MAX_RESPONSE_BYTES: usize = 32 << 20;
@@ -99,7 +103,7 @@ impl OpenAiBuilder {
             ));
         }
         if self.timeout.is_zero() {
-            return Err(Error::invalid("--model-timeout must be above 0"));
+            return Err(Error::invalid(Message::about(MODEL_TIMEOUT, "must be above 0")));
         }
         let base = self.base_url.as_deref().unwrap_or(async_openai::config::OPENAI_API_BASE).trim();
         let url = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -148,7 +152,10 @@ impl Model for OpenAi {
                 }
                 other => http::root_cause(&other),
             };
-            self.transport.error(ErrorKind::ModelUnavailable, &why, "check OPENAI_BASE_URL")
+            Error::new(
+                ErrorKind::ModelUnavailable,
+                self.transport.cause(&why) + "; check OPENAI_BASE_URL",
+            )
         })
     }
 
@@ -183,11 +190,13 @@ impl Transport {
                 Ok((status, headers, body)) => {
                     (self.refusal(status, &body), retry::pause(retries, Some((status, &headers))))
                 }
-                Err(error) => (self.failure(&error), retry::pause(retries, None)),
+                Err(error) => (self.failure(error), retry::pause(retries, None)),
             };
             let Some(pause) = pause else { return Err(OpenAIError::Boxed(Box::new(error))) };
-            context
-                .emit(Event::Retrying { cause: error.to_string(), seconds: pause.as_secs_f64() });
+            context.emit(Event::Retrying {
+                cause: context.spell(error.message()),
+                seconds: pause.as_secs_f64(),
+            });
             tokio::time::sleep(pause).await;
             retries += 1;
         }
@@ -211,28 +220,39 @@ impl Transport {
         Ok((response.status(), response.headers().clone(), body))
     }
 
-    fn failure(&self, error: &reqwest::Error) -> Error {
-        let (why, remedy) = match error.is_timeout() && !error.is_connect() {
-            true => ("no reply in time".into(), "try again, or raise --model-timeout"),
-            false => (http::root_cause(error), "check the network and OPENAI_BASE_URL"),
+    fn failure(&self, error: reqwest::Error) -> Error {
+        let message = if error.is_timeout() && !error.is_connect() {
+            Message::from(self.cause("no reply in time") + "; try again")
+                .advise(", or raise {}", [MODEL_TIMEOUT])
+        } else {
+            Message::from(
+                self.cause(&http::root_cause(&error)) + "; check the network and OPENAI_BASE_URL",
+            )
         };
-        self.error(ErrorKind::ModelUnavailable, &why, remedy)
+        // The address may hold a password.
+        Error::from_message(ErrorKind::ModelUnavailable, message).with_source(error.without_url())
     }
 
     fn refusal(&self, status: StatusCode, body: &str) -> Error {
         let json: Value = serde_json::from_str(body).unwrap_or_default();
-        let message = json["error"]["message"].as_str().or(json["error"].as_str()).unwrap_or(body);
-        let (kind, remedy) = match status.as_u16() {
-            401 | 403 => (ErrorKind::ModelRejected, "check OPENAI_API_KEY"),
-            408 | 409 | 429 | 500.. => (ErrorKind::ModelUnavailable, "try again later"),
-            _ => (ErrorKind::ModelRejected, "check --model and OPENAI_BASE_URL"),
-        };
-        self.error(kind, &format!("{status}: {}", excerpt(message)), remedy)
+        let said = json["error"]["message"].as_str().or(json["error"].as_str()).unwrap_or(body);
+        let cause = self.cause(&format!("{status}: {}", excerpt(said)));
+        match status.as_u16() {
+            401 | 403 => Error::new(ErrorKind::ModelRejected, cause + "; check OPENAI_API_KEY"),
+            408 | 409 | 429 | 500.. => {
+                Error::new(ErrorKind::ModelUnavailable, cause + "; try again later")
+            }
+            _ => {
+                let message =
+                    Message::from(cause).advise("; check {} and OPENAI_BASE_URL", [MODEL]);
+                Error::from_message(ErrorKind::ModelRejected, message)
+            }
+        }
     }
 
-    fn error(&self, kind: ErrorKind, why: &str, remedy: &str) -> Error {
+    fn cause(&self, why: &str) -> String {
         let why = why.trim_end_matches([' ', ':', '.']);
-        Error::new(kind, format!("the model's service at {} failed: {why}; {remedy}", self.server))
+        format!("the model's service at {} failed: {why}", self.server)
     }
 }
 

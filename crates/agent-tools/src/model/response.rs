@@ -1,9 +1,10 @@
 //! A lenient view of a response. Servers leave fields out, and the service adds item types.
 
+use sandbox_core::Message;
 use serde_json::Value;
 
 use super::Price;
-use crate::{Ending, Error, ErrorKind, Usage};
+use crate::{Ending, Error, ErrorKind, Usage, settings::STORE};
 
 /// What a screenshot or a figure costs, roughly, whatever the length of its text.
 const IMAGE_TOKENS: u64 = 1500;
@@ -38,9 +39,13 @@ impl Response {
     }
 
     pub(crate) fn id(&self) -> Result<&str, Error> {
-        self.body["id"]
-            .as_str()
-            .ok_or_else(|| unusable("sent no `id` to go on from; use --no-store"))
+        self.body["id"].as_str().ok_or_else(|| {
+            let message = Message::from("the model's service sent no `id` to go on from");
+            Error::from_message(
+                ErrorKind::ModelUnavailable,
+                message.advise("; use {}", [STORE.to(false)]),
+            )
+        })
     }
 
     /// A count that is missing is estimated, or a budget would never run out.

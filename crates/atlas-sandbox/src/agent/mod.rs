@@ -13,6 +13,7 @@ use self::person::{Mode, Person};
 use crate::{
     args::seconds,
     failure::{Failure, Outcome},
+    spelling::FLAGS,
     terminal,
 };
 
@@ -53,14 +54,22 @@ impl AgentArgs {
         &self,
         defaults: impl FnOnce(agent_tools::OpenAiBuilder) -> agent_tools::OpenAiBuilder,
     ) -> Result<OpenAi, Failure> {
-        let builder = defaults(OpenAi::builder()).timeout(self.model_timeout);
-        let builder = self.model.iter().fold(builder, |builder, name| builder.model(name));
-        Ok(self.price.into_iter().fold(builder, |builder, price| builder.price(price)).build()?)
+        let mut builder = defaults(OpenAi::builder()).timeout(self.model_timeout);
+        if let Some(name) = &self.model {
+            builder = builder.model(name);
+        }
+        if let Some(price) = self.price {
+            builder = builder.price(price);
+        }
+        Ok(builder.build()?)
     }
 
     pub(crate) async fn run(&self, agent: Agent, task: &str) -> Outcome {
-        let mut agent =
-            agent.max_steps(self.max_steps).max_tokens(self.max_tokens).on_event(show::event);
+        let mut agent = agent
+            .max_steps(self.max_steps)
+            .max_tokens(self.max_tokens)
+            .spelling(FLAGS)
+            .on_event(show::event);
         if let Some(path) = &self.transcript {
             let complaint = format!("cannot write the transcript {}", path.display());
             let transcript = Transcript::open(path).map_err(|error| {
@@ -78,9 +87,10 @@ impl AgentArgs {
         match outcome.answer() {
             _ if self.json => terminal::print_json(&outcome)?,
             Some(answer) => terminal::print(answer.trim_end())?,
-            None => terminal::say(outcome.ending()),
+            None => terminal::say(outcome.ending().message().spelled(FLAGS)),
         }
-        terminal::say(format_args!("steps: {}; {}", outcome.steps(), outcome.usage()));
+        let usage = outcome.usage().message().spelled(FLAGS);
+        terminal::say(format_args!("steps: {}; {usage}", outcome.steps()));
         Ok(if outcome.answer().is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }

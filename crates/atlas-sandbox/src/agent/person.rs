@@ -48,4 +48,8 @@ impl Approver for Person {
             _ => Approval::No,
         }
     }
+
+    fn asks_a_person(&self, question: &Question) -> bool {
+        self.0 == Mode::Ask || question.is_safety_check()
+    }
 }

@@ -1,9 +1,9 @@
 //! A run's progress on stderr. Untrusted text is indented, so that it cannot pass for a prompt.
 
-use agent_tools::Event;
+use agent_tools::{Event, explain_refusal};
 use serde_json::Value;
 
-use crate::terminal::say;
+use crate::{spelling::FLAGS, terminal::say};
 
 pub(super) fn event(event: &Event) {
     match event {
@@ -30,7 +30,9 @@ pub(super) fn event(event: &Event) {
         Event::Approval { question, approved: false, .. } => {
             say(format_args!("  denied: {}", question.action().replace('\n', " ")));
         }
-        Event::Blocked { refusal, .. } => say(format_args!("  blocked: {refusal}")),
+        Event::Blocked { refusal, .. } => {
+            say(format_args!("  blocked: {}", explain_refusal(refusal).spelled(FLAGS)))
+        }
         Event::Retrying { cause, seconds, .. } => {
             say(format_args!("retrying in {seconds:.1} s: {cause}"))
         }

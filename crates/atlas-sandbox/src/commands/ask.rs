@@ -10,12 +10,12 @@ use agent_tools::{Agent, RunPython};
 use clap::Args;
 use sandbox_core::{Error, Figure, OutDir, RunResult};
 
-use super::run::{save_figures, save_file};
 use crate::{
     agent::AgentArgs,
     args::{FileArgs, SandboxArgs},
     context::Context,
     failure::{Failure, Outcome},
+    save::{save_figures, save_file},
     text::Reader,
 };
 
@@ -54,9 +54,10 @@ pub(crate) struct Ask {
 
 impl Ask {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
-        let model = self
-            .agent
-            .model(|model| self.images.into_iter().fold(model, |m, on| m.takes_images(on)))?;
+        let model = self.agent.model(|model| match self.images {
+            Some(takes_images) => model.takes_images(takes_images),
+            None => model,
+        })?;
         let files = self.files.open()?;
         let input = match &self.input {
             Some(path) => Some(Reader(self.sandbox.limits()?).json(path).await?),
@@ -64,9 +65,10 @@ impl Ask {
         };
         let out = self.out.map(OutDir::create).transpose()?;
         let sandbox = context.sandbox(&self.sandbox, |builder| builder.warm(0)).await?;
-        let mut python = input
-            .into_iter()
-            .fold(RunPython::builder(sandbox).files(files), |p, json| p.input(json));
+        let mut python = RunPython::builder(sandbox).files(files);
+        if let Some(json) = input {
+            python = python.input(json);
+        }
 
         let made = Arc::new(Mutex::new(Made::default()));
         if out.is_some() {

@@ -15,6 +15,7 @@ use crate::{
     agent::{AgentArgs, WebArgs},
     context::Context,
     failure::{Failure, Outcome},
+    spelling::FLAGS,
     terminal,
 };
 
@@ -56,8 +57,10 @@ impl Computer {
         let model =
             self.agent.model(|model| model.model(name.as_deref().unwrap_or(DEFAULT_MODEL)))?;
         let allowlist = self.web.allowlist()?;
-        let recorder =
-            self.out.map(|path| Recorder::create(OutDir::create(path)?)).transpose()?.map(Arc::new);
+        let recorder = match self.out {
+            Some(path) => Some(Arc::new(Recorder::create(OutDir::create(path)?)?.spelling(FLAGS))),
+            None => None,
+        };
         if let Some(recorder) = recorder.clone() {
             context.on_close(async move {
                 terminal::say(format_args!("report: {}", recorder.report().display()))
@@ -66,12 +69,13 @@ impl Computer {
         let warning = Once::new();
         let record = move |event: &Event| {
             if let Some(Err(error)) = recorder.as_ref().map(|recorder| recorder.record(event)) {
-                warning.call_once(|| terminal::say(format_args!("warning: {error}")));
+                warning
+                    .call_once(|| terminal::say(format_args!("warning: {}", Failure::from(error))));
             }
         };
 
         let launch = async {
-            Ok(Browser::launch(&context.docker(self.runtime.as_deref()).await?, allowlist).await?)
+            Ok(Browser::launch(&context.backend(self.runtime.as_deref()).await?, allowlist).await?)
         };
         let browser = launch
             .await

@@ -1,4 +1,4 @@
-//! `image` and `clean`.
+//! `image`: builds an image ahead of its use.
 
 use std::process::ExitCode;
 
@@ -69,25 +69,6 @@ impl BuildImage {
             terminal::say(format_args!("Use it with --image {name}"));
         }
         terminal::print(name)?;
-        Ok(ExitCode::SUCCESS)
-    }
-}
-
-/// Remove containers whose owner has died. Those of live processes are spared
-#[derive(Debug, Args)]
-pub(crate) struct Clean {
-    /// Also remove the images that were built, except those in use or named with --tag
-    #[arg(long)]
-    images: bool,
-}
-
-impl Clean {
-    pub(crate) async fn run(self, context: &Context) -> Outcome {
-        let docker = context.docker(None).await?;
-        terminal::print(format_args!("containers removed: {}", docker.sweep().await?))?;
-        if self.images {
-            terminal::print(format_args!("images removed: {}", docker.remove_images().await?))?;
-        }
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -9,6 +9,7 @@ use crate::{
     args::{FileArgs, SandboxArgs, seconds},
     context::Context,
     failure::Outcome,
+    spelling::FLAGS,
 };
 
 /// Serve run_python and reset_python to an MCP client, on standard input and output
@@ -30,7 +31,7 @@ impl Mcp {
         let files = self.files.open()?;
         let sandbox = context
             .sandbox(&self.sandbox, |builder| builder.warm(0).session_idle(self.session_idle));
-        mcp::serve_stdio(RunPython::builder(sandbox.await?).files(files)).await?;
+        mcp::serve_stdio(RunPython::builder(sandbox.await?).files(files).spelling(FLAGS)).await?;
         Ok(ExitCode::SUCCESS)
     }
 }

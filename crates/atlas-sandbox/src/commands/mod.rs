@@ -1,9 +1,10 @@
-//! One module for each command.
+//! The command line as a whole, and one module for each command.
 
 mod ask;
 mod batch;
 mod browse;
 mod check;
+mod clean;
 mod computer;
 mod image;
 mod mcp;
@@ -11,9 +12,27 @@ mod run;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{args::Cli, context::Context, failure::Outcome, terminal};
+use crate::{context::Context, failure::Outcome, terminal};
+
+const EXIT_STATUS: &str = "\
+Start with:  atlas-sandbox run -c 'sum(range(101))'
+
+Exit status: 0 success; 1 the code or a check failed, or the agent stopped short; 2 bad usage or \
+input; 3 the engine or the model's service is unavailable.";
+
+/// Run Python and a browser for AI agents, in locked-down containers
+#[derive(Debug, Parser)]
+#[command(name = "atlas-sandbox", version, after_help = EXIT_STATUS, max_term_width = 100)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+
+    /// Log what happens to containers and requests, on stderr; twice for more. RUST_LOG works too
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = "Options", display_order = 100)]
+    pub(crate) verbose: u8,
+}
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
@@ -25,7 +44,7 @@ pub(crate) enum Command {
     Computer(computer::Computer),
     Mcp(mcp::Mcp),
     Image(image::BuildImage),
-    Clean(image::Clean),
+    Clean(clean::Clean),
     /// Print a shell's completion script
     Completions {
         /// The shell to write it for

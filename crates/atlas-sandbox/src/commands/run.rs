@@ -10,12 +10,14 @@ use std::{
 };
 
 use clap::Args;
-use sandbox_core::{Error, Figure, OutDir, Output, Request, RunResult, Status};
+use sandbox_core::{Error, OutDir, Output, Request, RunResult, Status};
 
 use crate::{
     args::{FileArgs, SandboxArgs},
     context::Context,
     failure::{BAD_INPUT, Failure, Outcome, UNAVAILABLE},
+    save::{save_figures, save_file},
+    spelling::FLAGS,
     terminal,
     text::Reader,
 };
@@ -75,6 +77,7 @@ impl Run {
             Err(error) if self.json && error.kind() != sandbox_core::ErrorKind::Io => error.into(),
             Err(error) => return Err(error.into()),
         };
+        let result = result.spelled(FLAGS);
         // The result is printed even if saving fails, and saved even if printing does.
         let printed = if self.json { terminal::print_json(&result) } else { print(&result) };
         match &out {
@@ -183,19 +186,6 @@ fn save(result: &RunResult, out: &OutDir) -> Result<(), Error> {
         save_file(out, file.path(), file.contents().unwrap_or_default())?;
     }
     save_figures(out, result.images())
-}
-
-pub(super) fn save_figures(out: &OutDir, figures: &[Figure]) -> Result<(), Error> {
-    let mut numbered = figures.iter().zip(1..);
-    numbered.try_for_each(|(figure, n)| save_file(out, &format!("figure-{n}.png"), figure.bytes()))
-}
-
-pub(super) fn save_file(out: &OutDir, name: &str, contents: &[u8]) -> Result<(), Error> {
-    let path = out.save(name, contents)?;
-    let renamed =
-        if path == out.path().join(name) { String::new() } else { format!(" ({name} was taken)") };
-    terminal::say(format_args!("saved {}{renamed}", path.display()));
-    Ok(())
 }
 
 fn mention_unsaved(result: &RunResult) {

@@ -10,7 +10,7 @@ use std::{
 };
 
 use agent_tools::{Event, Transcript};
-use sandbox_core::{Error, ErrorKind, OutDir};
+use sandbox_core::{Error, ErrorKind, Message, OutDir, Setting, Spelling};
 
 use crate::lock;
 
@@ -23,6 +23,7 @@ pub struct Recorder {
     out: OutDir,
     transcript: Transcript,
     path: PathBuf,
+    spelling: Spelling,
     state: Mutex<(File, Vec<Event>)>,
 }
 
@@ -31,9 +32,16 @@ impl Recorder {
     pub fn create(out: OutDir) -> Result<Self, Error> {
         let (transcript, _) = out.create_file("transcript.jsonl")?;
         let (path, file) = out.create_file("report.html")?;
-        let transcript = Transcript::open(transcript).map_err(|error| unwritable(&out, &error))?;
-        let recorder = Self { out, transcript, path, state: Mutex::new((file, Vec::new())) };
+        let transcript = Transcript::open(transcript).map_err(|error| unwritable(&out, error))?;
+        let state = Mutex::new((file, Vec::new()));
+        let recorder = Self { out, transcript, path, spelling: Spelling::default(), state };
         recorder.rewrite().map(|()| recorder)
+    }
+
+    /// Sets how the report names settings.
+    #[must_use]
+    pub fn spelling(self, spelling: Spelling) -> Self {
+        Self { spelling, ..self }
     }
 
     /// Where the report is.
@@ -44,7 +52,7 @@ impl Recorder {
     /// Takes one event.
     pub fn record(&self, event: &Event) -> Result<(), Error> {
         lock(&self.state).1.push(event.clone());
-        self.transcript.write(event).map_err(|error| unwritable(&self.out, &error))?;
+        self.transcript.write(event).map_err(|error| unwritable(&self.out, error))?;
         match event {
             Event::Screenshot { png, .. } => {
                 let count = lock(&self.state)
@@ -62,16 +70,16 @@ impl Recorder {
 
     fn rewrite(&self) -> Result<(), Error> {
         let (file, events) = &mut *lock(&self.state);
-        let html = page::render(events).into_string();
+        let html = page::render(events, self.spelling).into_string();
         let written = file.rewind().and_then(|()| file.write_all(html.as_bytes()));
         written
             .and_then(|()| file.set_len(html.len() as u64))
-            .map_err(|error| unwritable(&self.out, &error))
+            .map_err(|error| unwritable(&self.out, error))
     }
 }
 
-fn unwritable(out: &OutDir, error: &io::Error) -> Error {
-    let message =
-        format!("cannot write in {}: {error}; choose another --out folder", out.path().display());
-    Error::new(ErrorKind::Io, message)
+fn unwritable(out: &OutDir, error: io::Error) -> Error {
+    let message = Message::from(format!("cannot write in {}: {error}", out.path().display()))
+        .advise("; choose another {} folder", [Setting::OUT_DIR]);
+    Error::from_message(ErrorKind::Io, message).with_source(error)
 }

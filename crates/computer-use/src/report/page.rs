@@ -1,8 +1,9 @@
 //! The report, as a pure function of the events. The template escapes all that it is given.
 
-use agent_tools::{Event, Usage};
+use agent_tools::{Event, Usage, explain_refusal};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use sandbox_core::Spelling;
 use serde::Deserialize;
 
 use crate::{Action, Browser};
@@ -15,7 +16,7 @@ fn shot(event: &Event) -> Option<Shot<'_>> {
     if let Event::Screenshot { url, png, .. } = event { Some((url, png)) } else { None }
 }
 
-pub(super) fn render(events: &[Event]) -> Markup {
+pub(super) fn render(events: &[Event], spelling: Spelling) -> Markup {
     let (mut model, mut task, mut usage) = ("", "Computer use", None::<Usage>);
     let mut ending =
         ("bad", "Unfinished", "The run had not ended when this was written.".to_owned());
@@ -30,7 +31,7 @@ pub(super) fn render(events: &[Event]) -> Markup {
                 } else {
                     ("bad", "Stopped")
                 };
-                ending = (class, label, outcome.ending().to_string());
+                ending = (class, label, outcome.ending().message().spelled(spelling));
             }
             _ => {}
         }
@@ -52,22 +53,22 @@ pub(super) fn render(events: &[Event]) -> Markup {
             title { (task) }
             style { (PreEscaped(include_str!("report.css"))) }
             h1 { (task) }
-            p { small { (model) @if let Some(usage) = usage { " · steps: " (starts.len()) " · " (usage) } } }
+            p { small { (model) @if let Some(usage) = usage { " · steps: " (starts.len()) " · " (usage.message().spelled(spelling)) } } }
             p class={ "ending " (ending.0) } { b { (ending.1) ": " } span { (ending.2) } }
             @if blocked.clone().next().is_some() {
                 h2 { "Blocked requests" }
-                ul { @for refusal in blocked { li { (refusal) } } }
+                ul { @for refusal in blocked { li { (explain_refusal(refusal).spelled(spelling)) } } }
             }
             @for (number, (&start, end)) in (1..).zip(starts.iter().zip(ends)) {
-                (section(&format!("Step {number}"), events[..start].iter().rev().find_map(shot), &events[start..end]))
+                (section(&format!("Step {number}"), events[..start].iter().rev().find_map(shot), &events[start..end], spelling))
             }
-            @if let Some(last) = last_step.iter().rev().find_map(shot) { (section("Last seen", Some(last), &[])) }
+            @if let Some(last) = last_step.iter().rev().find_map(shot) { (section("Last seen", Some(last), &[], spelling)) }
         }
     }
 }
 
 /// The screen as it was before the step, with the step's actions marked on it.
-fn section(title: &str, before: Option<Shot<'_>>, events: &[Event]) -> Markup {
+fn section(title: &str, before: Option<Shot<'_>>, events: &[Event], spelling: Spelling) -> Markup {
     let actions = events.iter().filter_map(|event| match event {
         Event::Action { action, .. } => Some(Action::deserialize(action).ok()),
         _ => None,
@@ -87,7 +88,7 @@ fn section(title: &str, before: Option<Shot<'_>>, events: &[Event]) -> Markup {
             }
             div {
                 h2 { (title) }
-                ul { @for (at, event) in events.iter().enumerate() { (entry(event, events[..=at].iter().filter(is_action).count())) } }
+                ul { @for (at, event) in events.iter().enumerate() { (entry(event, events[..=at].iter().filter(is_action).count(), spelling)) } }
             }
         }
     }
@@ -104,7 +105,7 @@ fn mark(number: usize, action: &Action) -> Markup {
     }
 }
 
-fn entry(event: &Event, action_number: usize) -> Markup {
+fn entry(event: &Event, action_number: usize, spelling: Spelling) -> Markup {
     html! {
         @match event {
             Event::Step { commentary, .. } if !commentary.is_empty() => li { i { (commentary) } },
@@ -120,7 +121,7 @@ fn entry(event: &Event, action_number: usize) -> Markup {
             },
             Event::Blocked { refusal, .. } => li.bad { "Blocked " (refusal.target()) },
             Event::ToolResult { text, .. } => li.bad { (text) },
-            Event::Finished { outcome, .. } => li { (outcome.ending()) },
+            Event::Finished { outcome, .. } => li { (outcome.ending().message().spelled(spelling)) },
             _ => {},
         }
     }

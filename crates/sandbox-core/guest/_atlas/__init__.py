@@ -1,4 +1,4 @@
-"""The program inside the container: a supervisor (PID 1), and the worker that it forks.
+"""The guest. `runner` and `workspace` are PID 1; `worker` is beside the code.
 
 It uses only the standard library of CPython 3.10 to 3.14, and imports little of that, because a
 cold run waits for every import. The host trusts none of what it says.

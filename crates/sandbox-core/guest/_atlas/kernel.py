@@ -7,6 +7,7 @@ import _signal  # type: ignore[import-not-found]
 import mmap
 import os
 import sys
+from os import _exit, kill, readv
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,10 +17,15 @@ SIGINT: int = _signal.SIGINT
 SIGKILL: int = _signal.SIGKILL
 SIGSTOP: int = _signal.SIGSTOP
 SIGCONT: int = _signal.SIGCONT
+SIGCHLD: int = _signal.SIGCHLD
+SIGUSR1: int = _signal.SIGUSR1
 
 CGROUP = "/sys/fs/cgroup/"
 PR_SET_DUMPABLE = 4
+PR_SET_SECCOMP, SECCOMP_MODE_FILTER = 22, 2
+MREMAP_MAYMOVE = 1
 SA_NOCLDSTOP = 1
+TGKILL = {"x86_64": 234, "aarch64": 131, "riscv64": 131}.get(os.uname().machine)
 # In `struct sigaction`, read as ints, the flags follow a pointer and a set of 1,024 signals.
 FLAGS_AT = (sys.maxsize.bit_length() + 1 + 1024) // 32
 
@@ -27,6 +33,12 @@ FLAGS_AT = (sys.maxsize.bit_length() + 1 + 1024) // 32
 # This much of `ctypes` is all that we need, and importing it whole takes a tenth of our start-up.
 class _Int(_ctypes._SimpleCData):  # type: ignore[type-arg]
     _type_ = "i"
+
+
+class _Word(_ctypes._SimpleCData):  # type: ignore[type-arg]
+    """An address or a size."""
+
+    _type_ = "l"
 
 
 class _Function(_ctypes.CFuncPtr):
@@ -60,6 +72,28 @@ def set_dumpable(dumpable: bool) -> None:
     _prctl(PR_SET_DUMPABLE, int(dumpable), 0, 0, 0)
 
 
+def add_seccomp_filter(instructions: bytes) -> None:
+    code = (_Int * (len(instructions) // 4)).from_buffer_copy(instructions)
+    program = (_Word * 2)(len(instructions) // 8, _ctypes.addressof(code))
+    _prctl(PR_SET_SECCOMP, _Word(SECCOMP_MODE_FILTER), program, 0, 0)
+
+
+def write_past_end(memory: mmap.mmap, at: int, data: bytes) -> None:
+    """Writes to shared memory of which only the start is mapped, by mapping more for a moment."""
+    mremap, memmove, munmap = (
+        _Function((name, _Libc))  # type: ignore[arg-type]
+        for name in ("mremap", "memmove", "munmap")
+    )
+    mremap.restype = _Word
+    start, size = _ctypes.addressof(_Int.from_buffer(memory)), _Word(at + len(data))
+    # An old size of 0 makes a second mapping of the same pages.
+    address = mremap(_Word(start), _Word(0), size, MREMAP_MAYMOVE)
+    if address == -1:
+        raise MemoryError
+    memmove(_Word(address + at), data, _Word(len(data)))
+    munmap(_Word(address), size)
+
+
 def flush_c_streams() -> None:
     _fflush(None)
 
@@ -69,16 +103,24 @@ def memory_file() -> int:
     return _memfd_create(b"stdin", 0)
 
 
-def child_signals() -> int:
-    """Returns a descriptor that is readable when a child has ended.
-
-    PID 1 is immune to every signal that it has no handler for, so it must have none.
-    """
-    _signal.signal(SIGINT, _signal.SIG_DFL)
-    _signal.pthread_sigmask(_signal.SIG_SETMASK, [_signal.SIGCHLD])
-    ignore_child_stops()
-    mask = (1 << _signal.SIGCHLD - 1).to_bytes(8, sys.byteorder).ljust(128, b"\0")
+def signal_descriptor(signal: int) -> int:
+    """Blocks a signal, and returns a descriptor that is readable while it is pending."""
+    _signal.pthread_sigmask(_signal.SIG_BLOCK, [signal])
+    mask = (1 << signal - 1).to_bytes(8, sys.byteorder).ljust(128, b"\0")
     return _signalfd(-1, mask, os.O_CLOEXEC | os.O_NONBLOCK)
+
+
+def take_signals(fd: int) -> bool:
+    """Clears such a descriptor, and tells whether its signal had come."""
+    try:
+        return bool(os.read(fd, 256))
+    except BlockingIOError:
+        return False
+
+
+def drop_interrupt_handler() -> None:
+    """PID 1 is immune to every signal that it has no handler for, so it must have none."""
+    _signal.signal(SIGINT, _signal.SIG_DFL)
 
 
 def ignore_child_stops() -> None:
@@ -105,7 +147,7 @@ class AlarmPaused:
 
 
 def restore_signals() -> None:
-    """Undoes `child_signals` in a worker."""
+    """Undoes in a worker what the supervisor has done to its own signals."""
     _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
     _signal.pthread_sigmask(_signal.SIG_SETMASK, [])
     on_interrupt(_signal.default_int_handler)
@@ -113,6 +155,14 @@ def restore_signals() -> None:
 
 def on_interrupt(handler: object) -> None:
     _signal.signal(SIGINT, handler)
+
+
+def signal_main_thread(pid: int, signal: int) -> None:
+    """A thread that an image's start-up hook left in the process would otherwise swallow it."""
+    if TGKILL:
+        syscall(TGKILL, pid, pid, signal)
+    else:
+        kill(pid, signal)
 
 
 def signal_all(signal: int) -> bool:
@@ -129,6 +179,24 @@ def private_buffer(size: int) -> mmap.mmap:
     buffer = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
     buffer.madvise(mmap.MADV_DONTFORK)
     return buffer
+
+
+def read_exactly(fd: int, size: int) -> bytearray:
+    """Ends the process if the stream ends first, since whoever wrote it has gone."""
+    data = bytearray(size)
+    view = memoryview(data)
+    while view:
+        count = readv(fd, [view])
+        if not count:
+            _exit(0)
+        view = view[count:]
+    return data
+
+
+def write_all(fd: int, data: bytes | bytearray | memoryview) -> None:
+    view = memoryview(data)
+    while view:
+        view = view[os.write(fd, view) :]
 
 
 def read(*paths: str) -> bytes:

@@ -2,9 +2,26 @@
 
 from __future__ import annotations
 
-from _json import encode_basestring
+from _json import encode_basestring, make_scanner
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 MARK = " [...] "
+
+
+class _Options:
+    strict = True
+    object_hook = object_pairs_hook = array_hook = None
+    parse_int, parse_float, parse_constant = int, float, float
+
+
+_scan = make_scanner(_Options)  # type: ignore[arg-type]
+
+
+def loads(json: bytes | bytearray | memoryview) -> Any:
+    return _scan(str(json, "utf-8"), 0)[0]
 
 
 def dumps(value: object) -> bytes:
@@ -14,12 +31,13 @@ def dumps(value: object) -> bytes:
 def _text(value: object) -> str:
     if value is None:
         return "null"
-    if isinstance(value, bool):
+    if value is True or value is False:
         return "true" if value else "false"
     if isinstance(value, int):
         return int.__repr__(value)
     if isinstance(value, dict):
-        return "{" + ",".join([f'"{key}":{_text(item)}' for key, item in value.items()]) + "}"
+        fields = [f"{encode_basestring(key)}:{_text(item)}" for key, item in value.items()]
+        return "{" + ",".join(fields) + "}"
     if isinstance(value, list):
         return "[" + ",".join(map(_text, value)) + "]"
     return encode_basestring(str(value))

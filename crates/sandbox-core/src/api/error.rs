@@ -1,11 +1,16 @@
 //! Failures that are ours or the caller's, and not the code's.
 
+use std::{error::Error as StdError, fmt, panic::AssertUnwindSafe, sync::Arc};
+
+use crate::Message;
+
 /// Why something could not be done. The message names the cause and what to do about it.
-#[derive(Debug, Clone, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,
-    message: String,
+    message: Message,
+    /// Nothing changes it, so no panic can leave it half changed.
+    source: Option<Arc<AssertUnwindSafe<Box<dyn StdError + Send + Sync>>>>,
 }
 
 /// What a caller can tell apart in an [`Error`].
@@ -41,7 +46,23 @@ pub enum ErrorKind {
 impl Error {
     /// Makes an error. For use by backends.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self::from_message(kind, Message::from(message.into()))
+    }
+
+    /// Makes an error whose message may point at settings.
+    pub fn from_message(kind: ErrorKind, message: Message) -> Self {
+        Self { kind, message, source: None }
+    }
+
+    /// Keeps the error that this one was caused by, as its [`source`](StdError::source).
+    #[must_use]
+    pub fn with_source(self, source: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
+        Self { source: Some(Arc::new(AssertUnwindSafe(source.into()))), ..self }
+    }
+
+    /// The cause and its remedies, for a caller that names settings in a way of its own.
+    pub fn message(&self) -> &Message {
+        &self.message
     }
 
     /// What sort of failure this is.
@@ -49,8 +70,8 @@ impl Error {
         self.kind
     }
 
-    pub(crate) fn invalid(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::InvalidInput, message)
+    pub(crate) fn invalid(message: impl Into<Message>) -> Self {
+        Self::from_message(ErrorKind::InvalidInput, message.into())
     }
 
     pub(crate) fn closed() -> Self {
@@ -60,5 +81,26 @@ impl Error {
     /// Whether the request is at fault, so that the caller gets a result rather than an error.
     pub(crate) fn is_refusal(&self) -> bool {
         matches!(self.kind, ErrorKind::InvalidInput | ErrorKind::InputTooLarge)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.message.fmt(f)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Error")
+            .field("kind", &self.kind)
+            .field("message", &self.to_string())
+            .finish()
+    }
+}
+
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        Some(&*self.source.as_ref()?.0)
     }
 }

@@ -8,7 +8,7 @@ use std::{
 use bytes::Bytes;
 use serde::Serialize;
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Message, Setting};
 
 pub(crate) const MAX_PATH_BYTES: usize = 1024;
 const MAX_INPUT_FILES: usize = 65_536;
@@ -44,7 +44,7 @@ pub struct InputFile {
     pub(crate) contents: Contents,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Hash)]
 pub(crate) enum Contents {
     Bytes(Bytes),
     Host(PathBuf),
@@ -65,17 +65,17 @@ impl InputFile {
     /// A link or a device inside a folder is refused, because it may lead anywhere.
     pub fn from_path(path: impl AsRef<Path>) -> Result<Vec<Self>, Error> {
         let path = path.as_ref();
-        let metadata = fs::metadata(path).map_err(|error| unreadable(path, &error))?;
+        let metadata = fs::metadata(path).map_err(|error| unreadable(path, error))?;
         let resolved = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
         let name = utf8_name(if path.file_name().is_some() { path } else { &resolved })?;
         let mut pending = vec![(path.to_owned(), name.to_owned(), metadata.file_type())];
         let mut files = Vec::new();
         while let Some((path, name, kind)) = pending.pop() {
             if kind.is_dir() {
-                for entry in fs::read_dir(&path).map_err(|error| unreadable(&path, &error))? {
+                for entry in fs::read_dir(&path).map_err(|error| unreadable(&path, error))? {
                     let (kind, path) = entry
                         .and_then(|entry| Ok((entry.file_type()?, entry.path())))
-                        .map_err(|error| unreadable(&path, &error))?;
+                        .map_err(|error| unreadable(&path, error))?;
                     pending.push((path.clone(), format!("{name}/{}", utf8_name(&path)?), kind));
                 }
             } else if kind.is_file() {
@@ -84,10 +84,11 @@ impl InputFile {
                 files.push(file);
             } else {
                 let what = if kind.is_symlink() { "a link" } else { "not a regular file" };
-                return Err(Error::invalid(format!(
-                    "{} is {what}, so it is not sent; name regular files with --file",
-                    path.display()
-                )));
+                let message =
+                    Message::from(format!("{} is {what}, so it is not sent", path.display()));
+                return Err(Error::invalid(
+                    message.advise("; name regular files with {}", [Setting::FILES]),
+                ));
             }
             if files.len() + pending.len() > MAX_INPUT_FILES {
                 let message = format!("{name} has over {MAX_INPUT_FILES} files; send an archive");
@@ -109,7 +110,7 @@ impl InputFile {
             Contents::Bytes(bytes) => Ok(bytes.len() as u64),
             Contents::Host(path) => fs::File::open(path)
                 .and_then(|file| Ok(file.metadata()?.len()))
-                .map_err(|error| unreadable(path, &error)),
+                .map_err(|error| unreadable(path, error)),
         }
     }
 
@@ -121,7 +122,7 @@ impl InputFile {
                 let mut head = Vec::new();
                 fs::File::open(path)
                     .and_then(|file| io::copy(&mut io::Read::take(file, limit as u64), &mut head))
-                    .map_err(|error| unreadable(path, &error))?;
+                    .map_err(|error| unreadable(path, error))?;
                 Ok(head)
             }
         }
@@ -144,11 +145,10 @@ fn utf8_name(path: &Path) -> Result<&str, Error> {
     })
 }
 
-pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Error {
-    Error::invalid(format!(
-        "cannot read {}: {error}; check the path given to --file",
-        path.display()
-    ))
+pub(crate) fn unreadable(path: &Path, error: io::Error) -> Error {
+    let message = Message::from(format!("cannot read {}: {error}", path.display()));
+    Error::invalid(message.advise("; check the path given to {}", [Setting::FILES]))
+        .with_source(error)
 }
 
 /// A file in the working directory.

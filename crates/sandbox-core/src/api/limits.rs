@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, ops::RangeInclusive, time::Duration};
 
-use crate::Error;
+use crate::{Error, Message, Setting};
 
 pub(crate) const MB: u64 = 1 << 20;
 
@@ -106,12 +106,12 @@ impl Limits {
     /// Refuses zero and absurd values. A [`Sandbox`](crate::Sandbox) does this for every request.
     pub fn validate(&self) -> Result<(), Error> {
         let seconds = self.timeout.as_secs_f64();
-        within("timeout_s (--timeout)", seconds, 0.001..=86_400.0, " seconds")?;
-        within("mem_mb (--memory)", self.memory_mb, 32..=1 << 20, " MB")?;
-        within("scratch_mb (--scratch)", self.scratch_mb, 1..=1 << 16, " MB")?;
-        within("--cpus", self.cpus, 0.1..=1024.0, "")?;
-        within("--pids", self.pids, 4..=32_768, "")?;
-        within("max_output_chars (--max-output)", self.max_output_chars, 1..=10_000_000, "")
+        within(Setting::TIMEOUT, seconds, 0.001..=86_400.0, " seconds")?;
+        within(Setting::MEMORY, self.memory_mb, 32..=1 << 20, " MB")?;
+        within(Setting::SCRATCH, self.scratch_mb, 1..=1 << 16, " MB")?;
+        within(Setting::CPUS, self.cpus, 0.1..=1024.0, "")?;
+        within(Setting::PIDS, self.pids, 4..=32_768, "")?;
+        within(Setting::MAX_OUTPUT, self.max_output_chars, 1..=10_000_000, "")
     }
 
     /// Whether a container made for `other` will do. Time and output are enforced run by run.
@@ -120,14 +120,20 @@ impl Limits {
             == (other.memory_mb, other.scratch_mb, other.cpus, other.pids)
     }
 
+    /// How much may come back in files, and again in figures. Only a sparse or a linked file can
+    /// be larger than the memory that holds it, and the host would have to hold all of that.
+    pub(crate) fn bytes_out(&self) -> u64 {
+        self.scratch_mb.min(self.memory_mb) * MB
+    }
+
     /// Stretches an allowance for our own work in the container to suit its share of a CPU.
     pub(crate) fn slowed(&self, allowance: Duration) -> Duration {
         allowance.div_f64(self.cpus.min(1.0))
     }
 }
 
-fn within<T: PartialOrd + Display>(
-    name: &str,
+pub(crate) fn within<T: PartialOrd + Display>(
+    setting: Setting,
     value: T,
     range: RangeInclusive<T>,
     unit: &str,
@@ -136,7 +142,8 @@ fn within<T: PartialOrd + Display>(
         return Ok(());
     }
     let (low, high) = range.into_inner();
-    Err(Error::invalid(format!("{name} is {value}; give a value from {low} to {high}{unit}")))
+    let text = format!("is {value}; give a value from {low} to {high}{unit}");
+    Err(Error::invalid(Message::about(setting, text)))
 }
 
 /// A size as people write it.
@@ -152,18 +159,18 @@ mod tests {
     fn zero_and_absurd_values_are_refused_by_name() {
         let limits = Limits::default();
         assert!(limits.validate().is_ok());
-        for (bad, flag) in [
-            (limits.with_timeout(Duration::ZERO), "--timeout"),
-            (limits.with_timeout(Duration::MAX), "--timeout"),
-            (limits.with_memory_mb(0), "--memory"),
-            (limits.with_memory_mb(u64::MAX), "--memory"),
-            (limits.with_scratch_mb(0), "--scratch"),
-            (limits.with_cpus(f64::NAN), "--cpus"),
-            (limits.with_cpus(-1.0), "--cpus"),
-            (limits.with_pids(0), "--pids"),
-            (limits.with_max_output_chars(0), "--max-output"),
+        for (bad, name) in [
+            (limits.with_timeout(Duration::ZERO), "timeout"),
+            (limits.with_timeout(Duration::MAX), "timeout"),
+            (limits.with_memory_mb(0), "memory_mb"),
+            (limits.with_memory_mb(u64::MAX), "memory_mb"),
+            (limits.with_scratch_mb(0), "scratch_mb"),
+            (limits.with_cpus(f64::NAN), "cpus"),
+            (limits.with_cpus(-1.0), "cpus"),
+            (limits.with_pids(0), "pids"),
+            (limits.with_max_output_chars(0), "max_output_chars"),
         ] {
-            assert!(bad.validate().unwrap_err().to_string().contains(flag), "{bad:?}");
+            assert!(bad.validate().unwrap_err().to_string().contains(name), "{bad:?}");
         }
     }
 }

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Error, ErrorKind, api::file::GuestPath};
+use crate::{Error, ErrorKind, Message, Setting, api::file::GuestPath};
 
 /// A folder to save a run's files in. Nothing in it is overwritten, and no link in it is followed.
 #[derive(Debug, Clone)]
@@ -16,7 +16,7 @@ impl OutDir {
     /// Opens the folder, and makes it if it does not exist.
     pub fn create(path: impl Into<PathBuf>) -> Result<Self, Error> {
         let path = path.into();
-        fs::create_dir_all(&path).map_err(|error| unwritable(&path, &error))?;
+        fs::create_dir_all(&path).map_err(|error| unwritable(&path, error))?;
         Ok(Self(path))
     }
 
@@ -28,7 +28,7 @@ impl OutDir {
     /// Saves a file, and returns where it went: `chart-2.png` if `chart.png` was taken.
     pub fn save(&self, name: &str, contents: &[u8]) -> Result<PathBuf, Error> {
         let (path, mut file) = self.create_file(name)?;
-        file.write_all(contents).map_err(|error| unwritable(&path, &error))?;
+        file.write_all(contents).map_err(|error| unwritable(&path, error))?;
         Ok(path)
     }
 
@@ -60,15 +60,16 @@ fn first_free<T>(
         match create(&path) {
             Ok(made) => return Ok((path, made)),
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
-            Err(error) => return Err(unwritable(&path, &error)),
+            Err(error) => return Err(unwritable(&path, error)),
         }
         path = parent.join(format!("{stem}-{number}{extension}"));
     }
 }
 
-fn unwritable(path: &Path, error: &io::Error) -> Error {
-    let message = format!("cannot write {}: {error}; choose another --out folder", path.display());
-    Error::new(ErrorKind::Io, message)
+fn unwritable(path: &Path, error: io::Error) -> Error {
+    let message = Message::from(format!("cannot write {}: {error}", path.display()))
+        .advise("; choose another {} folder", [Setting::OUT_DIR]);
+    Error::from_message(ErrorKind::Io, message).with_source(error)
 }
 
 #[cfg(test)]

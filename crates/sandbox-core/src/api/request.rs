@@ -50,8 +50,9 @@ impl Request {
     /// Sets the code's `INPUT`. Pass a [`RawValue`](serde_json::value::RawValue) to keep the key
     /// order and exact integers of JSON text.
     pub fn input(mut self, input: impl Serialize) -> Self {
-        let json = serde_json::to_vec(&input)
-            .map_err(|error| Error::invalid(format!("the input cannot be made JSON: {error}")));
+        let json = serde_json::to_vec(&input).map_err(|error| {
+            Error::invalid(format!("the input cannot be made JSON: {error}")).with_source(error)
+        });
         self.input = Some(json.map(Bytes::from));
         self
     }

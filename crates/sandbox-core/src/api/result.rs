@@ -6,7 +6,9 @@ use base64::{display::Base64Display, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize, Serializer, ser::SerializeStruct as _};
 use serde_json::value::RawValue;
 
-use crate::{Error, ErrorKind, OutputFile, api::output::Kept, python::classify::shorten};
+use crate::{
+    Error, ErrorKind, Message, OutputFile, Remedy, Spelling, api::output::Kept, text::shorten,
+};
 
 /// How a run ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -33,6 +35,8 @@ pub enum Status {
     InvalidRequest,
     /// The container or the connection to it failed, so there is no verdict on the code.
     SandboxLost,
+    /// The queue or the table of sessions is full. The code did not run; try again later.
+    Busy,
 }
 
 /// The name that the status has in JSON.
@@ -106,10 +110,40 @@ impl Serialize for Figure {
     }
 }
 
+/// One of a result's notes.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct WordedNote {
+    pub(crate) code: &'static str,
+    pub(crate) message: Message,
+}
+
+/// A result's notes, each with its text in one spelling.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Notes {
+    notes: Vec<WordedNote>,
+    texts: Vec<String>,
+}
+
+impl Notes {
+    /// A note is given once, however often it applies.
+    pub(crate) fn add(&mut self, note: WordedNote) {
+        if !self.notes.contains(&note) {
+            self.texts.push(note.message.to_string());
+            self.notes.push(note);
+        }
+    }
+
+    pub(crate) fn prepend(&mut self, note: WordedNote) {
+        self.texts.insert(0, note.message.to_string());
+        self.notes.insert(0, note);
+    }
+}
+
 /// The verdict on a run, and all that it produced. It serializes to the JSON of the command line.
 ///
-/// Time and memory are observed from outside the code. Code that sets out to cheat can choose its
-/// exit status, its answer, its exception and [`completed`](Self::completed).
+/// Time, and whether a limit was reached, are observed from outside the code. Code that sets out to
+/// cheat can choose its exit status, its answer, its exception and [`completed`](Self::completed),
+/// and can lower its [`peak_memory_bytes`](Self::peak_memory_bytes).
 #[derive(Debug, Clone)]
 pub struct RunResult {
     pub(crate) status: Status,
@@ -117,6 +151,7 @@ pub struct RunResult {
     pub(crate) stdout: Kept,
     pub(crate) stderr: Kept,
     pub(crate) error: Option<String>,
+    pub(crate) refusal: Option<Error>,
     pub(crate) exception: Option<Exception>,
     pub(crate) exit_code: Option<i32>,
     pub(crate) duration: Duration,
@@ -124,7 +159,7 @@ pub struct RunResult {
     pub(crate) cpu_time: Duration,
     pub(crate) peak_memory_bytes: u64,
     pub(crate) state_lost: bool,
-    pub(crate) notes: Vec<String>,
+    pub(crate) notes: Notes,
     pub(crate) images: Vec<Figure>,
     pub(crate) files: Vec<OutputFile>,
 }
@@ -137,6 +172,7 @@ impl RunResult {
             stdout: Kept::default(),
             stderr: Kept::default(),
             error: None,
+            refusal: None,
             exception: None,
             exit_code: None,
             duration: Duration::ZERO,
@@ -144,7 +180,7 @@ impl RunResult {
             cpu_time: Duration::ZERO,
             peak_memory_bytes: 0,
             state_lost: false,
-            notes: Vec::new(),
+            notes: Notes::default(),
             images: Vec::new(),
             files: Vec::new(),
         }
@@ -166,8 +202,9 @@ impl RunResult {
     pub fn result<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
         let fail = |message: String| Error::new(ErrorKind::NoResult, message);
         match (&self.result, &self.error) {
-            (Some(json), _) => serde_json::from_str(json.get())
-                .map_err(|error| fail(format!("the answer is not of the type asked for: {error}"))),
+            (Some(json), _) => serde_json::from_str(json.get()).map_err(|error| {
+                fail(format!("the answer is not of the type asked for: {error}")).with_source(error)
+            }),
             (None, Some(error)) => Err(fail(error.clone())),
             (None, None) => Err(fail("the code gave no answer; assign it to `result`".into())),
         }
@@ -245,7 +282,35 @@ impl RunResult {
 
     /// Plain sentences on anything that a reader would otherwise misread. The host words them.
     pub fn notes(&self) -> &[String] {
-        &self.notes
+        &self.notes.texts
+    }
+
+    /// A name for each of the [`notes`](Self::notes), such as `no_network`. These do not change.
+    pub fn note_codes(&self) -> impl Iterator<Item = &str> {
+        self.notes.notes.iter().map(|note| note.code)
+    }
+
+    /// Why the code was not run, if this result was made from an [`Error`].
+    pub fn refusal(&self) -> Option<&Error> {
+        self.refusal.as_ref()
+    }
+
+    /// The changes that the error and the notes advise.
+    pub fn remedies(&self) -> impl Iterator<Item = &Remedy> {
+        let notes = self.notes.notes.iter().map(|note| &note.message);
+        self.refusal.iter().map(Error::message).chain(notes).flat_map(Message::remedies)
+    }
+
+    /// Words the error and the notes for one door.
+    #[must_use]
+    pub fn spelled(mut self, spelling: Spelling) -> Self {
+        if let Some(refusal) = &self.refusal {
+            let cause = refusal.message().spelled(spelling);
+            self.error = Some(shorten(&format!("{}: {cause}", self.status), 1900));
+        }
+        let Notes { notes, texts } = &mut self.notes;
+        *texts = notes.iter().map(|note| note.message.spelled(spelling)).collect();
+        self
     }
 
     /// The figures, in the order shown.
@@ -263,17 +328,18 @@ impl RunResult {
 impl From<Error> for RunResult {
     fn from(error: Error) -> Self {
         let status = match error.kind() {
-            ErrorKind::InvalidInput | ErrorKind::Busy => Status::InvalidRequest,
+            ErrorKind::InvalidInput => Status::InvalidRequest,
+            ErrorKind::Busy => Status::Busy,
             ErrorKind::InputTooLarge => Status::InputTooLarge,
             _ => Status::SandboxLost,
         };
-        Self { error: Some(shorten(&format!("{status}: {error}"), 1900)), ..Self::new(status) }
+        Self { refusal: Some(error), ..Self::new(status) }.spelled(Spelling::default())
     }
 }
 
 impl Serialize for RunResult {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut fields = serializer.serialize_struct("RunResult", 20)?;
+        let mut fields = serializer.serialize_struct("RunResult", 21)?;
         fields.serialize_field("ok", &self.ok())?;
         fields.serialize_field("status", &self.status)?;
         fields.serialize_field("result", &self.result)?;
@@ -291,7 +357,8 @@ impl Serialize for RunResult {
         fields.serialize_field("cpu_s", &self.cpu_time.as_secs_f64())?;
         fields.serialize_field("peak_memory_bytes", &self.peak_memory_bytes)?;
         fields.serialize_field("state_lost", &self.state_lost)?;
-        fields.serialize_field("notes", &self.notes)?;
+        fields.serialize_field("notes", self.notes())?;
+        fields.serialize_field("note_codes", &self.note_codes().collect::<Vec<_>>())?;
         fields.serialize_field("images", &self.images)?;
         fields.serialize_field("files", &self.files)?;
         fields.end()

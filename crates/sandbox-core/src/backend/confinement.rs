@@ -17,7 +17,8 @@ pub(crate) struct Facts {
     network: bool,
     memory_bytes: Option<u64>,
     pids: Option<u64>,
-    cpu_quota: Option<u64>,
+    /// The quota of CPU time, in thousandths of its period.
+    milli_cpus: Option<u64>,
 }
 
 impl Facts {
@@ -37,7 +38,7 @@ impl Facts {
             (!self.network, "network isolation"),
             (at_most(self.memory_bytes, limits.memory_mb() * MB), "the memory limit"),
             (at_most(self.pids, limits.pids()), "the process limit"),
-            (at_most(self.cpu_quota, u64::MAX), "the CPU limit"),
+            (at_most(self.milli_cpus, (limits.cpus() * 1000.0).ceil() as u64), "the CPU limit"),
         ];
         let missing: Vec<_> =
             guards.iter().filter(|(holds, _)| !holds).map(|&(_, name)| name).collect();

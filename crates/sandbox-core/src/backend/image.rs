@@ -2,10 +2,7 @@
 
 use std::{convert::Infallible, fmt, str::FromStr, sync::Arc};
 
-use crate::{
-    backend::{Source, Steps},
-    bundle,
-};
+use crate::bundle;
 
 /// The image that containers start from.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -143,6 +140,39 @@ impl Recipe {
         self.file(boot, bundle::BOOT)
             .file(sources, bundle::SOURCES)
             .command(["python3", boot, sources])
+    }
+}
+
+/// The parts of a [`Recipe`], in the order in which a backend applies them to a
+/// Debian base that has Python.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Steps {
+    /// The image's short name.
+    pub name: String,
+    /// Debian packages to install.
+    pub debian_packages: Vec<String>,
+    /// Requirements for pip.
+    pub pip_packages: Vec<String>,
+    /// Absolute paths, and the text to put there.
+    pub files: Vec<(String, String)>,
+    /// Commands to run as root, each a program and its arguments.
+    pub commands: Vec<Vec<String>>,
+}
+
+/// Where an [`Image`] comes from.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Source<'a> {
+    /// The engine is expected to have it under this name.
+    Named(&'a str),
+    /// The backend builds it when it is first needed.
+    Built(&'a Steps),
+}
+
+impl<'a> From<&'a Image> for Source<'a> {
+    fn from(image: &'a Image) -> Self {
+        image.source()
     }
 }
 

@@ -15,7 +15,13 @@ use async_trait::async_trait;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, Image, Limits};
+use self::image::Image;
+pub use self::image::{Source, Steps};
+pub use crate::patience::patiently;
+use crate::{Error, Limits};
+
+/// The limit on open files that a backend sets. The guest keeps its own from number 1,000 up.
+pub const OPEN_FILES: usize = 1024;
 
 /// Starts locked-down processes.
 #[async_trait]
@@ -131,37 +137,4 @@ pub struct Ending {
     pub out_of_memory: bool,
     /// The end of its standard error.
     pub stderr: String,
-}
-
-/// The parts of a [`Recipe`](crate::Recipe), in the order in which a backend applies them to a
-/// Debian base that has Python.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Steps {
-    /// The image's short name.
-    pub name: String,
-    /// Debian packages to install.
-    pub debian_packages: Vec<String>,
-    /// Requirements for pip.
-    pub pip_packages: Vec<String>,
-    /// Absolute paths, and the text to put there.
-    pub files: Vec<(String, String)>,
-    /// Commands to run as root, each a program and its arguments.
-    pub commands: Vec<Vec<String>>,
-}
-
-/// Where an [`Image`] comes from.
-#[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
-pub enum Source<'a> {
-    /// The engine is expected to have it under this name.
-    Named(&'a str),
-    /// The backend builds it when it is first needed.
-    Built(&'a Steps),
-}
-
-impl<'a> From<&'a Image> for Source<'a> {
-    fn from(image: &'a Image) -> Self {
-        image.source()
-    }
 }

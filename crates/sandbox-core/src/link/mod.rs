@@ -1,10 +1,17 @@
-//! The bytes between the host and the guest, without any I/O.
+//! The one connection to a container: frames over its standard streams, and lanes over frames.
+//!
+//! A *lane* is a stream in both directions, which either side may open with a JSON header. It
+//! carries *parts*: some bytes, and a letter that says what they are. A side sends only as much as
+//! the other has given it *credit* for, so a lane that nobody reads holds up no other.
 //!
 //! Both ends come from one build, so the protocol has no version and is never stored.
+//! `guest/_atlas/link` is the other end, and `docs/architecture.md` has the whole protocol.
 
+pub(crate) mod cause;
+pub(crate) mod connection;
+pub(crate) mod container;
 pub(crate) mod frame;
-
-/// The guest broke the protocol. The text is ours, and quotes nothing of the guest's.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct Violation(pub(crate) &'static str);
+pub(crate) mod lane;
+mod table;
+#[cfg(test)]
+mod tests;

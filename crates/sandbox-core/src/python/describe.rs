@@ -1,42 +1,46 @@
 //! What a sandbox has, asked of the sandbox itself.
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::{collections::BTreeMap, fmt};
 
-use crate::{Error, Limits, OutputFile, Request, Sandbox, python::note::Name};
+use serde::Deserialize;
 
-const QUESTION: &str = "\
-import sys
-from _atlas.worker import imports
-[sys.version.split()[0], dict(list(imports.installed().items())[:1000])]";
+use super::note::Name;
+use crate::{Limits, OutputFile};
+
+/// What the supervisor says of its image.
+#[derive(Debug, Clone, Deserialize)]
+pub(crate) struct Software {
+    python: Name,
+    packages: BTreeMap<Name, Name>,
+}
 
 /// The Python, packages, limits and files of a sandbox. It displays as a few sentences for a model.
 #[derive(Debug, Clone)]
 pub struct Description {
-    python: Name,
-    packages: BTreeMap<Name, Name>,
+    software: Software,
     limits: Limits,
     files: Vec<OutputFile>,
+    /// How many more files there are than a list holds.
+    unlisted: usize,
 }
 
 impl Description {
-    pub(crate) async fn ask(sandbox: &Sandbox) -> Result<Self, Error> {
-        let request = Request::new(QUESTION).timeout(Duration::from_secs(30));
-        let (python, packages) = sandbox.run(request).await?.result()?;
-        Ok(Self { python, packages, limits: sandbox.limits(), files: Vec::new() })
+    pub(crate) fn new(software: Software, limits: Limits) -> Self {
+        Self { software, limits, files: Vec::new(), unlisted: 0 }
     }
 
-    pub(crate) fn with_files(self, files: Vec<OutputFile>) -> Self {
-        Self { files, ..self }
+    pub(crate) fn with_files(self, files: Vec<OutputFile>, unlisted: usize) -> Self {
+        Self { files, unlisted, ..self }
     }
 
     /// The version of Python, such as `3.12.8`.
     pub fn python_version(&self) -> &str {
-        &self.python.0
+        &self.software.python.0
     }
 
     /// The name and version of each package beyond the standard library.
     pub fn packages(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.packages.iter().map(|(name, version)| (name.0.as_str(), version.0.as_str()))
+        self.software.packages.iter().map(|(name, version)| (name.0.as_str(), version.0.as_str()))
     }
 
     /// The limits of a request that has none of its own.
@@ -52,9 +56,9 @@ impl Description {
 
 impl fmt::Display for Description {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Python {} with the standard library", self.python)?;
+        write!(f, "Python {} with the standard library", self.software.python)?;
         let packages = self.packages().map(|(name, version)| format!("{name} {version}"));
-        match listed(packages.collect(), 60) {
+        match listed(packages.collect(), 60, 0) {
             None => f.write_str(" only.")?,
             Some(packages) => write!(f, " and {packages}.")?,
         }
@@ -66,16 +70,18 @@ impl fmt::Display for Description {
             self.limits.memory_mb(),
             self.limits.scratch_mb(),
         )?;
-        match listed(self.files.iter().map(|file| format!("{file:?}")).collect(), 30) {
+        match listed(self.files.iter().map(|file| format!("{file:?}")).collect(), 30, self.unlisted)
+        {
             None => Ok(()),
             Some(files) => write!(f, " Files there: {files}."),
         }
     }
 }
 
-fn listed(mut items: Vec<String>, most: usize) -> Option<String> {
-    if items.len() > most {
-        let more = items.split_off(most).len();
+fn listed(mut items: Vec<String>, most: usize, unlisted: usize) -> Option<String> {
+    let more = items.len().saturating_sub(most) + unlisted;
+    items.truncate(most);
+    if more > 0 {
         items.push(format!("and {more} more"));
     }
     (!items.is_empty()).then(|| items.join(", "))

@@ -1,28 +1,38 @@
 //! One request's conversation with a guest, under the host's own deadline.
 
-use std::{pin::pin, time::Duration};
+use std::{
+    pin::{Pin, pin},
+    time::Duration,
+};
 
 use bytes::Bytes;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::Fuse};
 use tokio::{io::AsyncReadExt, time::Instant};
 
+use super::{
+    classify::{Loss, Observation, classify},
+    describe::Software,
+    mail::Mail,
+    order::{self, FileHeader, Order},
+    program::Program,
+    reply::{self, End, Part, Reply},
+};
 use crate::{
-    Error, ErrorKind, InputFile, Output, OutputFile, RunResult,
+    Error, InputFile, Output, RunResult,
     api::file::{Contents, unreadable},
-    link::frame::{FromGuest, MAX_PAYLOAD, ToGuest},
-    python::{
-        classify::{Cause, Loss, Observation, classify},
-        mail::Mail,
-        order,
-        program::Program,
-        reply::{End, Reply},
+    link::{
+        cause::{Cause, Violation},
+        container::PATIENCE,
+        frame::MAX_PAYLOAD,
+        lane::Lane,
     },
-    schedule::guest::{Guest, PATIENCE},
+    patience::{Patience, patiently},
+    schedule::guest::Guest,
 };
 
 /// What is left of a guest after a run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Aftermath {
+pub(crate) enum GuestState {
     /// It cannot be spoken to again.
     Lost,
     /// It answered, and a session can go on in it.
@@ -42,30 +52,45 @@ impl From<Cause> for SendError {
     }
 }
 
-/// Runs a program. When `interrupt` completes, a session's step is told to stop.
+/// A run's lane, and the caller's wish to stop it.
+struct Exchange<'a, F: Future> {
+    lane: Lane,
+    program: &'a Program,
+    interrupt: Pin<&'a mut Fuse<F>>,
+}
+
+/// Runs a program. When `interrupt` completes, a session's step is stopped, or is not started.
 pub(crate) async fn run(
     guest: &mut Guest,
     program: &Program,
     interrupt: impl Future<Output = ()>,
-) -> (RunResult, Aftermath) {
+) -> (RunResult, GuestState) {
     let began = Instant::now();
+    let for_worker = order::for_worker(program);
+    let order = Order::run(program, for_worker.iter().map(Bytes::len).sum());
+    let interrupt = pin!(interrupt.fuse());
+    let mut exchange = Exchange { lane: guest.container.link.open(&order), program, interrupt };
     let mut reply = Reply::new(&program.limits, program.file_contents);
-    let (sent, ending) = match send(guest, program).await {
-        Ok(()) => (true, follow(guest, program, &mut reply, interrupt).await),
+    let (sent, ending) = match exchange.send_request(&for_worker).await {
+        Ok(()) => (true, exchange.follow(&mut reply).await),
         Err(SendError::Guest(cause)) => (false, Err(cause)),
-        Err(SendError::Host(error)) => return (error.into(), Aftermath::Lost),
+        Err(SendError::Host(error)) => return (error.into(), GuestState::Lost),
     };
+    guest.heard_at = Instant::now();
     let ending = match ending {
         Ok(end) => Ok(end),
         Err(cause) => {
             let after = began.elapsed();
-            Err(Loss { cause, out_of_memory: guest.ending().await.out_of_memory, sent, after })
+            let out_of_memory =
+                cause != Cause::ShutDown && guest.container.ending().await.out_of_memory;
+            tracing::debug!(%cause, out_of_memory, "a container was lost in mid-run");
+            Err(Loss { cause, out_of_memory, sent, after })
         }
     };
-    let (aftermath, dropped) = match &ending {
-        Ok(end) if end.reusable => (Aftermath::Reusable, [end.stdout_omitted, end.stderr_omitted]),
-        Ok(end) => (Aftermath::Answered, [end.stdout_omitted, end.stderr_omitted]),
-        Err(_) => (Aftermath::Lost, [0, 0]),
+    let (state, dropped) = match &ending {
+        Ok(end) if end.reusable => (GuestState::Reusable, [end.stdout_omitted, end.stderr_omitted]),
+        Ok(end) => (GuestState::Answered, [end.stdout_omitted, end.stderr_omitted]),
+        Err(_) => (GuestState::Lost, [0, 0]),
     };
     if program.listener.is_some() {
         show(program, Output::Stdout(&reply.stdout.unshown(dropped[0])));
@@ -79,86 +104,93 @@ pub(crate) async fn run(
         files: reply.files,
         left_out: reply.left_out,
     };
-    (classify(program, seen), aftermath)
+    (classify(program, seen), state)
 }
 
-async fn send(guest: &mut Guest, program: &Program) -> Result<(), SendError> {
-    let for_worker = order::for_worker(program);
-    let size = for_worker.iter().map(Bytes::len).sum();
-    guest.queue(ToGuest::Run, order::for_supervisor(program, size).as_bytes());
-    for (file, size) in &program.files {
-        send_file(guest, file, *size).await?;
-    }
-    if size <= MAX_PAYLOAD {
-        // In one frame it reaches the worker in one write, and wakes it once.
-        guest.queue(ToGuest::Request, &for_worker.concat());
-    } else {
-        for part in &for_worker {
-            send_bytes(guest, ToGuest::Request, part).await?;
+impl<F: Future<Output = ()>> Exchange<'_, F> {
+    async fn send_request(&mut self, for_worker: &[Bytes]) -> Result<(), SendError> {
+        for (file, size) in &self.program.files {
+            self.send_file(file, *size).await?;
         }
+        if for_worker.iter().map(Bytes::len).sum::<usize>() <= MAX_PAYLOAD {
+            // In one part it reaches the worker in one write, and wakes it once.
+            return Ok(self.send(order::FOR_WORKER, &for_worker.concat()).await?);
+        }
+        for bytes in for_worker {
+            self.send(order::FOR_WORKER, bytes).await?;
+        }
+        Ok(())
     }
-    Ok(guest.flush().await?)
-}
 
-async fn send_bytes(guest: &mut Guest, kind: ToGuest, bytes: &[u8]) -> Result<(), Cause> {
-    for chunk in bytes.chunks(MAX_PAYLOAD) {
-        guest.queue(kind, chunk);
-        guest.flush_if_full().await?;
-    }
-    Ok(())
-}
-
-/// A file that has grown since it was measured, as a log does, is sent up to that size.
-async fn send_file(guest: &mut Guest, file: &InputFile, size: u64) -> Result<(), SendError> {
-    guest.queue(ToGuest::File, &[&size.to_be_bytes(), file.name().as_bytes()].concat());
-    let path = match &file.contents {
-        Contents::Bytes(bytes) => return Ok(send_bytes(guest, ToGuest::Data, bytes).await?),
-        Contents::Host(path) => path,
-    };
-    let failed = |error| SendError::Host(unreadable(path, &error));
-    let mut source = tokio::fs::File::open(path).await.map_err(failed)?;
-    let mut left = size as usize;
-    let mut buffer = vec![0; left.min(16 * MAX_PAYLOAD)];
-    while left > 0 {
-        let piece = &mut buffer[..left.min(16 * MAX_PAYLOAD)];
-        left -= source.read_exact(piece).await.map_err(failed)?;
-        send_bytes(guest, ToGuest::Data, piece).await?;
-    }
-    Ok(())
-}
-
-async fn follow(
-    guest: &mut Guest,
-    program: &Program,
-    reply: &mut Reply,
-    interrupt: impl Future<Output = ()>,
-) -> Result<End, Cause> {
-    let limits = &program.limits;
-    let allowed = limits.timeout() + order::load_time(program) + limits.slowed(PATIENCE);
-    let mut deadline = Instant::now() + allowed;
-    let mut interrupt = pin!(interrupt.fuse());
-    loop {
-        let frame = tokio::select! {
-            frame = guest.next(deadline) => frame?,
-            () = &mut interrupt => {
-                guest.queue(ToGuest::Interrupt, &[]);
-                guest.flush().await?;
-                deadline = deadline.min(Instant::now() + limits.slowed(2 * PATIENCE));
-                continue;
-            }
+    /// A file that has grown since it was measured, as a log does, is sent up to that size.
+    async fn send_file(&mut self, file: &InputFile, size: u64) -> Result<(), SendError> {
+        let header = order::to_json(&FileHeader { path: file.name(), bytes: size });
+        self.send(order::FILE, &header).await?;
+        let path = match &file.contents {
+            Contents::Bytes(bytes) => return Ok(self.send(order::FILE_DATA, bytes).await?),
+            Contents::Host(path) => path,
         };
-        let kind = frame.kind;
-        deadline += time_to_carry(&frame.payload);
-        if let Some(end) = reply.accept(frame).map_err(Cause::Lied)? {
-            return Ok(end);
+        let failed = |error| SendError::Host(unreadable(path, error));
+        let mut source = tokio::fs::File::open(path).await.map_err(failed)?;
+        let mut left = size as usize;
+        let mut buffer = vec![0; left.min(16 * MAX_PAYLOAD)];
+        while left > 0 {
+            let piece = &mut buffer[..left.min(16 * MAX_PAYLOAD)];
+            left -= source.read_exact(piece).await.map_err(failed)?;
+            self.send(order::FILE_DATA, piece).await?;
         }
-        match kind {
-            _ if program.listener.is_none() => {}
-            FromGuest::Stdout => show(program, Output::Stdout(&reply.stdout.take_new())),
-            FromGuest::Stderr => show(program, Output::Stderr(&reply.stderr.take_new())),
-            _ => {}
+        Ok(())
+    }
+
+    /// An interrupt goes ahead of the rest of the request, so that the code does not start.
+    async fn send(&mut self, letter: u8, bytes: &[u8]) -> Result<(), Cause> {
+        for part in bytes.chunks(MAX_PAYLOAD) {
+            if self.interrupt.as_mut().now_or_never().is_some() {
+                self.send_part(order::INTERRUPT, &[]).await?;
+            }
+            self.send_part(letter, part).await?;
+        }
+        Ok(())
+    }
+
+    async fn send_part(&mut self, letter: u8, payload: &[u8]) -> Result<(), Cause> {
+        let allowed = self.program.limits.slowed(2 * PATIENCE);
+        patiently(allowed, self.lane.send(letter, payload)).await.ok_or(Cause::Silent)?
+    }
+
+    async fn follow(&mut self, reply: &mut Reply) -> Result<End, Cause> {
+        let (program, limits) = (self.program, &self.program.limits);
+        let mut patience =
+            Patience::new(limits.timeout() + order::load_time(program) + limits.slowed(PATIENCE));
+        loop {
+            let (part, payload) = tokio::select! {
+                biased;
+                () = &mut self.interrupt => {
+                    // If that fails, the reply or the failure of the link says what happened.
+                    let _ = self.send_part(order::INTERRUPT, &[]).await;
+                    patience.cut_to(limits.slowed(2 * PATIENCE));
+                    continue;
+                }
+                next = next_part(&mut self.lane, &mut patience) => next?,
+            };
+            if let Some(end) = reply.accept(part, &payload)? {
+                return Ok(end);
+            }
+            match part {
+                _ if program.listener.is_none() => {}
+                Part::Stdout => show(program, Output::Stdout(&reply.stdout.take_new())),
+                Part::Stderr => show(program, Output::Stderr(&reply.stderr.take_new())),
+                _ => {}
+            }
         }
     }
+}
+
+async fn next_part(lane: &mut Lane, patience: &mut Patience) -> Result<(Part, Bytes), Cause> {
+    let next = patience.wait_for(lane.receive()).await.ok_or(Cause::Silent)??;
+    let (letter, payload) = next.ok_or(Violation("a reply that was cut short"))?;
+    patience.extend(time_to_carry(&payload));
+    Ok((Part::from_letter(letter)?, payload))
 }
 
 /// A slow link earns a second for each megabyte. The reply's byte budget bounds the total.
@@ -174,22 +206,25 @@ fn show(program: &Program, output: Output<'_>) {
     }
 }
 
-/// Reads one of a session's files or, given no name, lists them all.
-pub(crate) async fn fetch(guest: &mut Guest, name: Option<&str>) -> Result<Vec<OutputFile>, Error> {
-    let mut reply = Reply::new(&guest.limits, name.is_some());
-    guest.queue(ToGuest::Fetch, name.unwrap_or_default().as_bytes());
-    let mut deadline = Instant::now() + guest.limits.slowed(2 * PATIENCE);
-    let fetched: Result<(), Cause> = async {
-        guest.flush().await?;
-        loop {
-            let frame = guest.next(deadline).await?;
-            deadline += time_to_carry(&frame.payload);
-            if reply.accept(frame).map_err(Cause::Lied)?.is_some() {
-                return Ok(());
-            }
+/// Reads one of a session's files or, given no path, lists them all.
+pub(crate) async fn fetch(guest: &mut Guest, path: Option<&str>) -> Result<Reply, Cause> {
+    let mut lane =
+        guest.container.link.open(&path.map_or(Order::List, |path| Order::Read { path }));
+    let mut reply = Reply::new(&guest.limits, path.is_some());
+    let mut patience = Patience::new(guest.limits.slowed(2 * PATIENCE));
+    loop {
+        let (part, payload) = next_part(&mut lane, &mut patience).await?;
+        if reply.accept(part, &payload)?.is_some() {
+            return Ok(reply);
         }
     }
-    .await;
-    let message = "the session's container was lost, and its files with it";
-    fetched.map(|()| reply.files).map_err(|_| Error::new(ErrorKind::Unavailable, message))
+}
+
+/// Asks which Python and which packages the image has.
+pub(crate) async fn describe(guest: &mut Guest) -> Result<Software, Cause> {
+    let mut answer = guest.container.link.open(&Order::Describe).take(4 * MAX_PAYLOAD as u64);
+    let mut json = Vec::new();
+    let allowed = guest.limits.slowed(6 * PATIENCE);
+    patiently(allowed, answer.read_to_end(&mut json)).await.ok_or(Cause::Silent)??;
+    Ok(reply::parse(&json)?)
 }

@@ -2,9 +2,7 @@
 
 use serde_json::value::RawValue;
 
-pub(crate) const MAX_RESULT_BYTES: usize = 16 << 20;
-const MAX_RESULT_DEPTH: usize = 100;
-const MAX_DIGITS: usize = 4000;
+use super::bounds::{MAX_DIGITS, MAX_RESULT_BYTES, MAX_RESULT_DEPTH};
 
 #[derive(Default)]
 struct Outline {

@@ -2,10 +2,9 @@
 
 use serde::Deserialize;
 
+use super::bounds::{MAX_FIGURES, MAX_NOTES};
 use crate::{Exception, Figure, python::note::Claim};
 
-const MAX_FIGURES: usize = 32;
-const MAX_CLAIMS: usize = 16;
 /// A report has a capped message and traceback, in JSON's longest escapes.
 const MAX_REPORT_BYTES: usize = 128 * 1024;
 const MAX_CLAIM_BYTES: usize = 8 * 1024;
@@ -54,7 +53,7 @@ impl Mail {
             b'I' if payload.starts_with(PNG) && self.figures.len() < MAX_FIGURES => {
                 self.figures.push(Figure(payload.to_vec()));
             }
-            b'N' if payload.len() <= MAX_CLAIM_BYTES && self.claims.len() <= MAX_CLAIMS => {
+            b'N' if payload.len() <= MAX_CLAIM_BYTES && self.claims.len() <= MAX_NOTES => {
                 if let Ok(claim) = serde_json::from_slice(payload) {
                     self.capturing &= !matches!(claim, Claim::Unsendable { .. });
                     self.claims.push(claim);

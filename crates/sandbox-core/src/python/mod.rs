@@ -1,13 +1,18 @@
 //! Running Python in a container: from a request to a verdict.
 
-pub(crate) mod classify;
+mod bounds;
+mod classify;
 pub(crate) mod describe;
-pub(crate) mod exchange;
-pub(crate) mod json;
-pub(crate) mod mail;
-pub(crate) mod note;
-pub(crate) mod order;
-pub(crate) mod program;
-pub(crate) mod reply;
+mod exchange;
+pub(crate) mod executor;
+mod json;
+mod mail;
+mod note;
+mod order;
+mod program;
+mod reply;
+pub(crate) mod runner;
 pub(crate) mod session;
-pub(crate) mod source;
+mod session_state;
+pub(crate) mod sessions;
+mod source;

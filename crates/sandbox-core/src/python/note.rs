@@ -7,7 +7,12 @@ use std::fmt;
 
 use serde::Deserialize;
 
-use crate::Limits;
+use super::bounds::{
+    MAX_FIGURES, MAX_FILES, MAX_NAMED_PACKAGES, MAX_RESULT_BYTES, MAX_RESULT_DEPTH,
+};
+use crate::{
+    Limits, Message, Setting, api::result::WordedNote, backend::OPEN_FILES, text::thousands,
+};
 
 /// The name of a type, module or package: too short and plain to carry an instruction.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -42,9 +47,10 @@ impl Unsendable {
     pub(crate) fn reason(self, exception: &Name) -> String {
         match self {
             Self::Cycle => "it contains itself".into(),
-            Self::TooDeep => "it is nested over 100 levels deep".into(),
+            Self::TooDeep => format!("it is nested over {MAX_RESULT_DEPTH} levels deep"),
             Self::TooLarge => {
-                "it is over 16 MiB as JSON; summarise it, or write it to a file".into()
+                let most = MAX_RESULT_BYTES >> 20;
+                format!("it is over {most} MiB as JSON; summarise it, or write it to a file")
             }
             Self::Failed => format!("converting it raised {exception}"),
         }
@@ -76,77 +82,124 @@ pub(crate) enum Claim {
     OpenFiles,
 }
 
+fn note(code: &'static str, message: impl Into<Message>) -> WordedNote {
+    WordedNote { code, message: message.into() }
+}
+
+fn limit_reached(code: &'static str, sentence: String, setting: Setting) -> WordedNote {
+    note(code, Message::from(sentence).advise(" {} raises that.", [setting]))
+}
+
+fn bound_on_output(limits: &Limits) -> &'static str {
+    if limits.memory_mb() < limits.scratch_mb() { "the memory limit" } else { "scratch" }
+}
+
+fn missing_module(installed: &[Name]) -> Message {
+    let names: Vec<_> =
+        installed.iter().take(MAX_NAMED_PACKAGES).map(|name| name.0.as_str()).collect();
+    let others = match names.as_slice() {
+        [] => "Only the standard library is installed".to_owned(),
+        _ => format!("Installed beside the standard library: {}", names.join(", ")),
+    };
+    Message::from(format!("{others}. There is no network, so the code cannot install more."))
+        .advise(
+            " Packages come with the image ({} has pandas), and your own modules with {}.",
+            [Setting::IMAGE.to("data"), Setting::FILES.into()],
+        )
+}
+
 impl Claim {
-    pub(crate) fn sentence(&self, limits: &Limits) -> String {
+    pub(crate) fn worded(&self, limits: &Limits) -> WordedNote {
         match self {
-            Self::Unsendable { why, name, .. } => {
-                format!("The value of the last expression was not sent: {}.", why.reason(name))
-            }
-            Self::Repr { name } => {
-                format!("A value of type `{name}` has no JSON form, so the answer has its repr.")
-            }
-            Self::NotAwaited => "The answer holds a coroutine that never ran: use `await`.".into(),
-            Self::KeyCollision => "Two keys in the answer have the same text, so only the later \
-                                   one's value was kept."
-                .into(),
-            Self::LoneSurrogate => {
-                "The answer had text that is not valid Unicode, now replaced by U+FFFD.".into()
-            }
-            Self::NotebookSyntax => "This is plain Python, not a notebook: remove the lines that \
-                                     start with % or !. Packages cannot be installed."
-                .into(),
-            Self::StrayFence => "A Markdown fence is removed only if it encloses the whole. Send \
-                                 one complete block, with no text around it."
-                .into(),
-            Self::MissingModule { installed } => {
-                let names: Vec<_> = installed.iter().take(60).map(|name| name.0.as_str()).collect();
-                let others = match names.as_slice() {
-                    [] => "Only the standard library is installed".to_owned(),
-                    _ => format!("Installed beside the standard library: {}", names.join(", ")),
-                };
-                format!(
-                    "{others}. There is no network, so the code cannot install more. Packages come \
-                     with the image (--image data has pandas), and your own modules with --file."
-                )
-            }
-            Self::ShadowedModule { name } => format!(
-                "`import {name}` gives the module that was already loaded, not the file of that \
-                 name that the code wrote. Rename the file."
+            Self::Unsendable { why, name, .. } => note(
+                "unsendable",
+                format!("The value of the last expression was not sent: {}.", why.reason(name)),
             ),
-            Self::ThreadFailed { name } => {
-                format!("A thread died of {name}, which does not change the exit status.")
-            }
-            Self::FigureLimit => {
-                "Some figures were left out: a run returns up to 32, as large as scratch in all."
-                    .into()
-            }
-            Self::FigureFailed { name } => {
-                format!("A figure that was left open could not be drawn: it raised {name}.")
-            }
-            Self::NoExec => {
-                "Files in /tmp cannot be executed. Give a script to its interpreter, as \
-                 in `sh script.sh`."
-                    .into()
-            }
-            Self::NoSpace => format!(
-                "The scratch folder /tmp is full at {} MB, so files may be incomplete. --scratch \
-                 (scratch_mb) raises that.",
-                limits.scratch_mb()
+            Self::Repr { name } => note(
+                "repr",
+                format!("A value of type `{name}` has no JSON form, so the answer has its repr."),
             ),
-            Self::NoMemory => {
+            Self::NotAwaited => {
+                note("not_awaited", "The answer holds a coroutine that never ran: use `await`.")
+            }
+            Self::KeyCollision => note(
+                "key_collision",
+                "Two keys in the answer have the same text, so only the later one's value was kept.",
+            ),
+            Self::LoneSurrogate => note(
+                "lone_surrogate",
+                "The answer had text that is not valid Unicode, now replaced by U+FFFD.",
+            ),
+            Self::NotebookSyntax => note(
+                "notebook_syntax",
+                "This is plain Python, not a notebook: remove the lines that start with % or !. \
+                 Packages cannot be installed.",
+            ),
+            Self::StrayFence => note(
+                "stray_fence",
+                "A Markdown fence is removed only if it encloses the whole. Send one complete \
+                 block, with no text around it.",
+            ),
+            Self::MissingModule { installed } => note("missing_module", missing_module(installed)),
+            Self::ShadowedModule { name } => note(
+                "shadowed_module",
                 format!(
-                    "Memory is limited to {} MB. --memory (mem_mb) raises that.",
-                    limits.memory_mb()
-                )
+                    "`import {name}` gives the module that was already loaded, not the file of \
+                     that name that the code wrote. Rename the file."
+                ),
+            ),
+            Self::ThreadFailed { name } => note(
+                "thread_failed",
+                format!("A thread died of {name}, which does not change the exit status."),
+            ),
+            Self::FigureLimit => note(
+                "figure_limit",
+                format!(
+                    "Some figures were left out: a run returns up to {MAX_FIGURES}, as large as \
+                     {} in all.",
+                    bound_on_output(limits)
+                ),
+            ),
+            Self::FigureFailed { name } => note(
+                "figure_failed",
+                format!("A figure that was left open could not be drawn: it raised {name}."),
+            ),
+            Self::NoExec => note(
+                "no_exec",
+                "Files in /tmp cannot be executed. Give a script to its interpreter, as in \
+                 `sh script.sh`.",
+            ),
+            Self::NoSpace => limit_reached(
+                "no_space",
+                format!(
+                    "The scratch folder /tmp is full at {} MB, so files may be incomplete.",
+                    limits.scratch_mb()
+                ),
+                Setting::SCRATCH,
+            ),
+            Self::NoMemory => limit_reached(
+                "no_memory",
+                format!("Memory is limited to {} MB.", limits.memory_mb()),
+                Setting::MEMORY,
+            ),
+            Self::NoNetwork => {
+                note("no_network", "The sandbox has no network. Pass data in as input or files.")
             }
-            Self::NoNetwork => "The sandbox has no network. Pass data in as input or files.".into(),
-            Self::NoStdin => {
-                "Standard input has no more to read. Pass it with --stdin (stdin).".into()
+            Self::NoStdin => note(
+                "no_stdin",
+                Message::from("Standard input has no more to read.")
+                    .advise(" Pass it with {}.", [Setting::STDIN]),
+            ),
+            Self::ReadOnly => {
+                note("read_only", "Only the working directory, /tmp, can be written to.")
             }
-            Self::ReadOnly => "Only the working directory, /tmp, can be written to.".into(),
-            Self::OpenFiles => {
-                "The limit of 1,024 open files was reached. Close files once done.".into()
-            }
+            Self::OpenFiles => note(
+                "open_files",
+                format!(
+                    "The limit of {} open files was reached. Close files once done.",
+                    thousands(OPEN_FILES)
+                ),
+            ),
         }
     }
 }
@@ -161,63 +214,116 @@ pub(crate) enum Note {
     EndedWhileCapturing,
     FilesOverLimit(u64),
     NotFiles(u64),
+    FilesInCaches(u64),
+    FilesUnlisted,
+    KeptFromStarting,
     Interrupted { line: Option<u32> },
     WorkerLost,
     ContainerLost,
     Expired,
     LostBetweenSteps,
     LostByCancelling,
+    EarlierStepRefused,
+    MayBeForgotten,
 }
 
 impl Note {
-    pub(crate) fn sentence(self, limits: &Limits) -> String {
+    pub(crate) fn worded(self, limits: &Limits) -> WordedNote {
         match self {
-            Self::ChildOutOfMemory => format!(
-                "A child process was killed for exceeding the memory limit of {} MB.",
-                limits.memory_mb()
+            Self::ChildOutOfMemory => note(
+                "child_out_of_memory",
+                format!(
+                    "A child process was killed for exceeding the memory limit of {} MB.",
+                    limits.memory_mb()
+                ),
             ),
-            Self::ProcessLimit => format!(
-                "The limit of {} processes and threads was reached. --pids raises that.",
-                limits.pids()
+            Self::ProcessLimit => limit_reached(
+                "process_limit",
+                format!("The limit of {} processes and threads was reached.", limits.pids()),
+                Setting::PIDS,
             ),
-            Self::LeftRunning => "Processes still running when the code ended were killed.".into(),
-            Self::EndedEarly => "The code exited before its last statement.".into(),
-            Self::EndedWhileCapturing => "The code had finished: the limit was reached while its \
-                                          answer was being converted. Return less."
-                .into(),
-            Self::FilesOverLimit(count) => format!(
-                "Files left out of the list: {count}. A run returns up to 1,000, as large as \
-                 scratch in all."
+            Self::LeftRunning => {
+                note("left_running", "Processes still running when the code ended were killed.")
+            }
+            Self::EndedEarly => note("ended_early", "The code exited before its last statement."),
+            Self::EndedWhileCapturing => note(
+                "ended_while_capturing",
+                "The code had finished: the limit was reached while its answer was being \
+                 converted. Return less.",
             ),
-            Self::NotFiles(count) => format!(
-                "Entries left out of the files: {count}. Each is a link, a device or unreadable, \
-                 or has an unsafe name."
+            Self::FilesOverLimit(count) => note(
+                "files_over_limit",
+                format!(
+                    "Files left out of the list: {count}. A run returns up to {}, as large as \
+                     {} in all.",
+                    thousands(MAX_FILES),
+                    bound_on_output(limits)
+                ),
+            ),
+            Self::NotFiles(count) => note(
+                "not_files",
+                format!(
+                    "Entries left out of the files: {count}. Each is a link, a device or \
+                     unreadable, or has an unsafe name."
+                ),
+            ),
+            Self::FilesInCaches(count) => note(
+                "files_in_caches",
+                format!(
+                    "Files left out of the list for being in a cache folder, such as .cache or \
+                     __pycache__: {count}."
+                ),
+            ),
+            Self::FilesUnlisted => note(
+                "files_unlisted",
+                "The list of files may be incomplete: scratch was too full to look at all of it.",
+            ),
+            Self::KeptFromStarting => note(
+                "kept_from_starting",
+                "This step did not start: something that an earlier step left running, such as a \
+                 timer or a thread, kept it from that.",
+            ),
+            Self::EarlierStepRefused => note(
+                "earlier_step_refused",
+                "An earlier step of this session was refused, and did not run. This step started \
+                 clean, without what that one would have made.",
+            ),
+            Self::MayBeForgotten => note(
+                "may_be_forgotten",
+                "This step started clean. A session of this name may have expired or been refused \
+                 long ago.",
             ),
             Self::Interrupted { line } => {
                 let place = line.map(|line| format!(" at line {line}")).unwrap_or_default();
-                format!("The step was interrupted{place}. Variables and files were kept.")
+                let sentence =
+                    format!("The step was interrupted{place}. Variables and files were kept.");
+                note("interrupted", sentence)
             }
-            Self::WorkerLost => {
-                "The session's state was lost: the next step starts clean, with no \
-                                 variables or imports. Files were kept."
-                    .into()
-            }
-            Self::ContainerLost => {
-                "The session's state was lost: the next step starts clean, with \
-                                    no variables, imports or files made so far."
-                    .into()
-            }
-            Self::Expired => "The session was idle for too long and expired. This step started \
-                              clean, without the variables, imports or files of earlier steps."
-                .into(),
-            Self::LostBetweenSteps => "The session's container was lost. This step started clean, \
-                                       without the variables, imports or files of earlier steps."
-                .into(),
-            Self::LostByCancelling => {
-                "The session's state was lost with a step that was cancelled. This \
-                 step started without earlier variables or imports."
-                    .into()
-            }
+            Self::WorkerLost => note(
+                "variables_lost",
+                "The session's state was lost: the next step starts clean, with no variables or \
+                 imports. Files were kept.",
+            ),
+            Self::ContainerLost => note(
+                "container_lost",
+                "The session's state was lost: the next step starts clean, with no variables, \
+                 imports or files made so far.",
+            ),
+            Self::Expired => note(
+                "expired",
+                "The session was idle for too long and expired. This step started clean, without \
+                 the variables, imports or files of earlier steps.",
+            ),
+            Self::LostBetweenSteps => note(
+                "lost_between_steps",
+                "The session's container was lost. This step started clean, without the \
+                 variables, imports or files of earlier steps.",
+            ),
+            Self::LostByCancelling => note(
+                "lost_by_cancelling",
+                "The session's state was lost with a step that was cancelled. This step started \
+                 without earlier variables or imports.",
+            ),
         }
     }
 }

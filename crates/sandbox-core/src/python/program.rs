@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use serde::Serialize;
 
 use crate::{
-    Error, ErrorKind, InputFile, Limits, Request,
-    api::{
-        limits::{MB, megabytes},
-        output::Listener,
-    },
-    python::{json, source},
+    Error, ErrorKind, InputFile, Limits, Message, Request, Setting,
+    api::limits::{MB, megabytes},
+    api::output::Listener,
+    python::json,
+    python::source,
 };
 
 /// Python's JSON reader recurses, and gives up not far past this.
@@ -23,11 +23,17 @@ const PAGE: u64 = 4096;
 const SMALL_CODE: u64 = 256 * 1024;
 
 /// How long the container and the process last.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Lifetime {
+    /// Both end with the run.
     Once,
+    /// Both go on to the session's next step.
     Step,
+    /// The process ends, and the container is wiped for another.
     Reuse,
+    /// The program is ours, and both go on as if it had not run.
+    Rehearsal,
 }
 
 pub(crate) struct Program {
@@ -81,15 +87,16 @@ impl Program {
         self.parts().map(|(_, size)| size).fold(0, u64::saturating_add)
     }
 
-    /// Names the largest part of the request, with its size and that of the whole.
-    pub(crate) fn largest_part(&self) -> String {
+    /// Refuses the request, naming its largest part, with that size and the whole's.
+    pub(crate) fn too_large(&self, why: impl Into<Message>) -> Error {
         let (name, size) = self.parts().max_by_key(|&(_, size)| size).unwrap_or_default();
         let (part, whole) = (megabytes(size), megabytes(self.size()));
-        if part == whole {
-            format!("{name:.300} is {part}")
+        let sizes = if part == whole {
+            format!("{name:.300} is {part}, ")
         } else {
-            format!("{name:.300} is {part} and the whole request {whole}")
-        }
+            format!("{name:.300} is {part} and the whole request {whole}, ")
+        };
+        Error::from_message(ErrorKind::InputTooLarge, why.into().prefixed(sizes))
     }
 
     fn parts(&self) -> impl Iterator<Item = (&str, u64)> {
@@ -100,22 +107,19 @@ impl Program {
     }
 
     fn check_size(&self) -> Result<(), Error> {
-        let too_large = |why: String| {
-            Err(Error::new(ErrorKind::InputTooLarge, format!("{}, {why}", self.largest_part())))
-        };
         if self.size() > Limits::MAX_REQUEST_BYTES {
             let limit = megabytes(Limits::MAX_REQUEST_BYTES);
-            return too_large(format!("over the fixed limit of {limit}; split or compress it"));
+            return Err(
+                self.too_large(format!("over the fixed limit of {limit}; split or compress it"))
+            );
         }
         // Text is held twice while it is decoded. What the input takes once parsed cannot be known.
         let text = 2 * (self.code.len() + self.input.len()) + self.stdin.len();
         let needed = RESERVED_MEMORY + self.room() + text as u64;
         if needed > self.limits.memory_mb() * MB {
-            return too_large(format!(
-                "too much for the memory limit of {} MB; raise it with --memory {} (mem_mb)",
-                self.limits.memory_mb(),
-                (2 * needed.div_ceil(MB)).next_power_of_two(),
-            ));
+            let why = format!("too much for the memory limit of {} MB", self.limits.memory_mb());
+            let enough = Setting::MEMORY.to((2 * needed.div_ceil(MB)).next_power_of_two());
+            return Err(self.too_large(Message::from(why).advise("; raise it with {}", [enough])));
         }
         Ok(())
     }
@@ -133,9 +137,9 @@ impl Program {
 
 fn by_name(files: &[InputFile]) -> Result<BTreeMap<&str, &InputFile>, Error> {
     let clash = |a: &InputFile, b: &InputFile, name: &str| {
-        Error::invalid(format!(
-            "{a:?} and {b:?} both need the name {name}; rename one, or pass its folder to --file"
-        ))
+        let message =
+            Message::from(format!("{a:?} and {b:?} both need the name {name}; rename one"));
+        Error::invalid(message.advise(", or pass its folder to {}", [Setting::FILES]))
     };
     let mut names = BTreeMap::new();
     for file in files {

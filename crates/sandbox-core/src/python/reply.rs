@@ -1,22 +1,66 @@
-//! Gathers the frames that answer one request, refusing any that are out of place or over budget.
+//! Gathers the parts that answer one request, refusing any that are out of place or over budget.
 
 use serde::Deserialize;
 
-use crate::link::{
-    Violation,
-    frame::{Frame, FromGuest, HEADER},
-};
+use super::bounds::{MAX_FILES, MAX_RECORD_BYTES};
 use crate::{
     Limits, OutputFile,
     api::{
-        file::GuestPath,
-        limits::MB,
+        file::{GuestPath, MAX_PATH_BYTES},
         output::{Stream, bytes_to_keep},
     },
-    python::json::MAX_RESULT_BYTES,
+    link::{cause::Violation, frame::HEADER},
 };
 
-const MAX_FILES: usize = 1000;
+const OUT_OF_ORDER: Violation = Violation("a frame out of order");
+const TOO_MUCH: Violation = Violation("too much data");
+
+/// What a part of a reply is. `guest/_atlas/runner/protocol.py` writes them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Part {
+    Stdout,
+    Stderr,
+    /// Bytes of the worker's mailbox.
+    Mail,
+    /// A file's path and size. Its contents follow, if they were asked for.
+    Entry,
+    Content,
+    /// The file that was being sent could not be read to its end.
+    Abandoned,
+    LeftOut,
+    End,
+}
+
+impl Part {
+    pub(crate) fn from_letter(letter: u8) -> Result<Self, Violation> {
+        Ok(match letter {
+            b'o' => Self::Stdout,
+            b'e' => Self::Stderr,
+            b'm' => Self::Mail,
+            b'f' => Self::Entry,
+            b'd' => Self::Content,
+            b'x' => Self::Abandoned,
+            b'l' => Self::LeftOut,
+            b'z' => Self::End,
+            _ => return Err(OUT_OF_ORDER),
+        })
+    }
+}
+
+/// How far a reply has come. It never goes back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    /// The code may still be running.
+    Output,
+    /// The code has ended, and the mailbox is coming.
+    Mail,
+    /// Between two files.
+    Files,
+    /// So many bytes of a file are still to come. A file with an unsafe name is not kept.
+    InFile { left: u64, is_kept: bool },
+    /// Only the end is left.
+    Listed,
+}
 
 /// What the supervisor observed of a run.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -25,7 +69,11 @@ pub(crate) struct End {
     pub(crate) refused: Option<Refusal>,
     /// As `wait` gives it. There is none while a session's worker lives on.
     pub(crate) wait_status: Option<u16>,
+    /// What a session's worker said that the step ended with.
+    pub(crate) exit_code: Option<u8>,
     pub(crate) started: bool,
+    /// The worker had run earlier steps, whose code may be why this one did not start.
+    pub(crate) worker_was_used: bool,
     pub(crate) timed_out: bool,
     pub(crate) duration_us: u64,
     pub(crate) cpu_us: u64,
@@ -39,19 +87,30 @@ pub(crate) struct End {
     pub(crate) reusable: bool,
 }
 
-/// Why the request's files could not be stored.
+/// Why the code was not started.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Refusal {
     NoRoom,
     Unwritable,
+    Cancelled,
 }
 
 /// How many entries of scratch are missing from the list of files.
 #[derive(Debug, Clone, Copy, Default, Deserialize)]
+#[serde(default)]
 pub(crate) struct LeftOut {
     pub(crate) over_limit: u32,
     pub(crate) not_files: u32,
+    pub(crate) in_caches: u32,
+    /// Not all of scratch was looked at.
+    pub(crate) incomplete: bool,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    path: String,
+    bytes: u64,
 }
 
 #[derive(Debug)]
@@ -62,21 +121,23 @@ pub(crate) struct Reply {
     pub(crate) files: Vec<OutputFile>,
     pub(crate) left_out: LeftOut,
     with_contents: bool,
-    stage: u8,
+    stage: Stage,
     entries: usize,
-    /// Bytes still to come of the last entry, and whether that entry was kept.
-    owed: (u64, bool),
+    /// A second list says that the process which made the first has died.
+    lists_left: u64,
     file_room: u64,
-    mail_room: usize,
+    mail_room: u64,
     budget: u64,
 }
 
 impl Reply {
     pub(crate) fn new(limits: &Limits, with_contents: bool) -> Self {
-        let scratch = limits.scratch_mb() * MB;
-        let mail_room = MAX_RESULT_BYTES as u64 + scratch + MB;
+        let file_room = limits.bytes_out();
+        let mail_room = MAX_RECORD_BYTES as u64 + limits.bytes_out();
         // Output may come a byte to a frame.
         let output = 4 * (HEADER + 1) * bytes_to_keep(limits.max_output_chars());
+        // Each byte of a path may be written as an escape of six.
+        let entries = MAX_FILES * (6 * MAX_PATH_BYTES + 100);
         Self {
             stdout: Stream::new(limits.max_output_chars()),
             stderr: Stream::new(limits.max_output_chars()),
@@ -84,63 +145,64 @@ impl Reply {
             files: Vec::new(),
             left_out: LeftOut::default(),
             with_contents,
-            stage: 0,
+            stage: Stage::Output,
             entries: 0,
-            owed: (0, false),
-            file_room: scratch,
-            mail_room: mail_room as usize,
-            budget: output as u64 + (mail_room + scratch) * 101 / 100 + 2 * MB,
+            lists_left: 2,
+            file_room,
+            mail_room,
+            budget: (output + entries) as u64 + (mail_room + file_room) * 101 / 100,
         }
     }
 
-    /// Takes a frame, and gives the supervisor's account if that was the last.
-    pub(crate) fn accept(
-        &mut self,
-        Frame { kind, payload }: Frame,
-    ) -> Result<Option<End>, Violation> {
-        let cost = (HEADER + payload.len()) as u64;
-        self.budget = self.budget.checked_sub(cost).ok_or(Violation("too much data"))?;
-        let stage = match kind {
-            FromGuest::Ready | FromGuest::Pong => None,
-            FromGuest::Stdout | FromGuest::Stderr => Some(0),
-            FromGuest::StdoutTail | FromGuest::StderrTail => Some(0),
-            FromGuest::Mail => Some(1),
-            FromGuest::Entry | FromGuest::Content => Some(2),
-            FromGuest::Listed | FromGuest::End => Some(3),
-        };
-        let in_order =
-            stage >= Some(self.stage) && (self.owed.0 > 0) == (kind == FromGuest::Content);
-        self.stage = stage.filter(|_| in_order).ok_or(Violation("a frame out of order"))?;
-
-        let fits = match kind {
-            FromGuest::Stdout | FromGuest::StdoutTail => self.stdout.push(&payload),
-            FromGuest::Stderr | FromGuest::StderrTail => self.stderr.push(&payload),
-            FromGuest::Mail => {
-                self.mail.extend_from_slice(&payload);
-                self.mail.len() <= self.mail_room
+    /// Takes a part, and gives the supervisor's account if that was the last.
+    pub(crate) fn accept(&mut self, part: Part, payload: &[u8]) -> Result<Option<End>, Violation> {
+        spend(&mut self.budget, (HEADER + payload.len()) as u64)?;
+        self.stage = match (self.stage, part) {
+            (Stage::InFile { left, is_kept }, Part::Content) => {
+                self.content(payload, left, is_kept)?
             }
-            FromGuest::Entry => self.entry(&payload).is_some(),
-            FromGuest::Content => self.content(&payload).is_some(),
-            FromGuest::Listed => {
-                let listed: LeftOut = parse(&payload)?;
+            (Stage::InFile { is_kept, .. }, Part::Abandoned) => {
+                self.left_out.not_files += u32::from(self.files.pop_if(|_| is_kept).is_some());
+                Stage::Files
+            }
+            (Stage::InFile { .. }, _) => return Err(OUT_OF_ORDER),
+            (_, Part::End) => return parse(payload).map(Some),
+            (Stage::Output, Part::Stdout) => {
+                self.stdout.push(payload).then_some(Stage::Output).ok_or(TOO_MUCH)?
+            }
+            (Stage::Output, Part::Stderr) => {
+                self.stderr.push(payload).then_some(Stage::Output).ok_or(TOO_MUCH)?
+            }
+            (Stage::Output | Stage::Mail, Part::Mail) => {
+                spend(&mut self.mail_room, payload.len() as u64)?;
+                self.mail.extend_from_slice(payload);
+                Stage::Mail
+            }
+            (Stage::Output | Stage::Mail | Stage::Files, Part::Entry) => {
+                self.entry(parse(payload)?)?
+            }
+            (stage, Part::Abandoned) => stage,
+            (_, Part::LeftOut) => {
+                spend(&mut self.lists_left, 1)?;
+                let listed: LeftOut = parse(payload)?;
                 let not_files = listed.not_files.saturating_add(self.left_out.not_files);
                 self.left_out = LeftOut { not_files, ..listed };
-                true
+                Stage::Listed
             }
-            _ => return parse(&payload).map(Some),
+            _ => return Err(OUT_OF_ORDER),
         };
-        if fits { Ok(None) } else { Err(Violation("too much data")) }
+        Ok(None)
     }
 
-    fn entry(&mut self, payload: &[u8]) -> Option<()> {
-        let (size, name) = payload.split_first_chunk()?;
-        let bytes = u64::from_be_bytes(*size);
+    fn entry(&mut self, Entry { path, bytes }: Entry) -> Result<Stage, Violation> {
         self.entries += 1;
-        if self.with_contents {
-            self.file_room = self.file_room.checked_sub(bytes)?;
+        if self.entries > MAX_FILES {
+            return Err(TOO_MUCH);
         }
-        let path = str::from_utf8(name).ok().and_then(|name| GuestPath::parse(name).ok());
-        self.owed = (if self.with_contents { bytes } else { 0 }, path.is_some());
+        let left = if self.with_contents { bytes } else { 0 };
+        spend(&mut self.file_room, left)?;
+        let path = GuestPath::parse(&path).ok();
+        let is_kept = path.is_some();
         match path {
             Some(path) => {
                 let contents = self.with_contents.then(Vec::new);
@@ -148,18 +210,29 @@ impl Reply {
             }
             None => self.left_out.not_files += 1,
         }
-        (self.entries <= MAX_FILES).then_some(())
+        Ok(if left == 0 { Stage::Files } else { Stage::InFile { left, is_kept } })
     }
 
-    fn content(&mut self, payload: &[u8]) -> Option<()> {
-        self.owed.0 = self.owed.0.checked_sub(payload.len() as u64)?;
-        if self.owed.1 {
-            self.files.last_mut()?.contents.as_mut()?.extend_from_slice(payload);
+    fn content(
+        &mut self,
+        payload: &[u8],
+        mut left: u64,
+        is_kept: bool,
+    ) -> Result<Stage, Violation> {
+        spend(&mut left, payload.len() as u64)?;
+        if is_kept && let Some(OutputFile { contents: Some(contents), .. }) = self.files.last_mut()
+        {
+            contents.extend_from_slice(payload);
         }
-        Some(())
+        Ok(if left == 0 { Stage::Files } else { Stage::InFile { left, is_kept } })
     }
 }
 
-fn parse<'a, T: Deserialize<'a>>(payload: &'a [u8]) -> Result<T, Violation> {
+fn spend(room: &mut u64, bytes: u64) -> Result<(), Violation> {
+    *room = room.checked_sub(bytes).ok_or(TOO_MUCH)?;
+    Ok(())
+}
+
+pub(crate) fn parse<'a, T: Deserialize<'a>>(payload: &'a [u8]) -> Result<T, Violation> {
     serde_json::from_slice(payload).map_err(|_| Violation("a malformed message"))
 }

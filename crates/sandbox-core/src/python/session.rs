@@ -1,23 +1,21 @@
 //! A container and a process that last from one step to the next.
 
-use std::sync::OnceLock;
+use std::{fmt, sync::Arc};
 
+use futures_util::{FutureExt, future::maybe_done};
 use serde::Serialize;
-use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
-
-use crate::{
-    Description, Error, ErrorKind, InputFile, Limits, OutputFile, Request, RunResult, Sandbox,
-    Status,
-    api::file::GuestPath,
-    python::{
-        exchange::{self, Aftermath},
-        note::Note,
-        program::{Lifetime, Program},
-    },
-    schedule::guest::Guest,
+use tokio::{
+    sync::{Mutex, OwnedMutexGuard, oneshot},
+    task::unconstrained,
 };
 
-/// Steps that share variables, imports and files. Made by [`Sandbox::session`].
+use super::{
+    executor::Executor,
+    session_state::{Caller, Record, SessionState},
+};
+use crate::{Description, Error, ErrorKind, InputFile, Request, RunResult, api::file::GuestPath};
+
+/// Steps that share variables, imports and files. Made by [`Sandbox::session`](crate::Sandbox::session).
 ///
 /// Steps run one at a time, and nothing runs between them. A step that times out is interrupted,
 /// and the state is kept. Whenever the state is lost, a result [says so](RunResult::state_lost),
@@ -32,25 +30,19 @@ use crate::{
 /// assert_eq!(session.run(Request::new("len(lines)")).await?.result::<u32>()?, 2);
 /// # Ok(()) }
 /// ```
-#[derive(Debug)]
 pub struct Session {
-    sandbox: Sandbox,
     standing: Request,
-    commands: OnceLock<mpsc::Sender<Command>>,
-}
-
-type Answer<T> = oneshot::Sender<Result<T, Error>>;
-
-#[derive(Debug)]
-enum Command {
-    Step(Box<Request>, Answer<RunResult>),
-    Fetch(Option<GuestPath>, Answer<Option<Vec<OutputFile>>>),
-    Reset(Answer<()>),
+    /// The lock is the session's queue: it is fair, and whoever leaves it has run nothing.
+    pub(super) state: Arc<Mutex<SessionState>>,
 }
 
 impl Session {
-    pub(crate) fn new(sandbox: Sandbox) -> Self {
-        Self { sandbox, standing: Request::new(""), commands: OnceLock::new() }
+    pub(crate) fn new(executor: Arc<Executor>) -> Self {
+        Self::resumed(executor, Record::default())
+    }
+
+    pub(super) fn resumed(executor: Arc<Executor>, record: Record) -> Self {
+        Self { standing: Request::new(""), state: SessionState::new(executor, record) }
     }
 
     /// Adds files that are there at every clean start. Call this before the first step.
@@ -68,193 +60,94 @@ impl Session {
     /// Runs a step. The first fixes the session's memory and scratch. A step without input keeps
     /// the `INPUT` that it finds.
     ///
-    /// To cancel a step, drop the future. The step is then interrupted as at a timeout.
+    /// To cancel a step, drop the future. One that has not started never runs, and one that has is
+    /// interrupted as at a timeout.
     pub async fn run(&self, request: Request) -> Result<RunResult, Error> {
-        match self.ask(|answer| Command::Step(Box::new(request), answer)).await {
-            Err(error) if error.is_refusal() => Ok(error.into()),
-            outcome => outcome,
+        self.step(Ok(request), false).await
+    }
+
+    /// A request that is refused already still takes its turn. If it `closes`, a reset follows it.
+    pub(super) async fn step(
+        &self,
+        request: Result<Request, Error>,
+        closes: bool,
+    ) -> Result<RunResult, Error> {
+        let standing = self.standing.clone();
+        let outcome = self.in_turn(move |mut state, caller| async move {
+            state.step(request, &standing, caller).await;
+            if closes {
+                state.reset();
+            }
+        });
+        match outcome.await {
+            Some(Err(error)) if error.is_refusal() => Ok(error.into()),
+            Some(outcome) => outcome,
+            // The code may have run, so this is no `Err`.
+            None => Ok(RunResult { state_lost: true, ..cut_short().into() }),
         }
     }
 
     /// Reads a file of the working directory. A link is not followed.
     pub async fn read_file(&self, path: &str) -> Result<Vec<u8>, Error> {
-        let name = GuestPath::parse(path)?;
-        let files = self.ask(|answer| Command::Fetch(Some(name), answer)).await?;
-        files.and_then(|mut files| files.pop()?.contents).ok_or_else(|| {
-            Error::invalid(format!("the session has no file {path:?}; a result's files list them"))
-        })
+        let (path, standing) = (GuestPath::parse(path)?, self.standing.clone());
+        let read = self.in_turn(|mut state, caller| async move {
+            drop(caller.send(state.read_file(&path, &standing).await));
+        });
+        read.await.unwrap_or_else(|| Err(cut_short()))
     }
 
     /// Describes the sandbox, with the files that the next step will find.
     pub async fn describe(&self) -> Result<Description, Error> {
-        let files = match self.ask(|answer| Command::Fetch(None, answer)).await? {
-            Some(files) => files,
-            None => Program::build(self.standing.clone(), self.sandbox.limits(), Lifetime::Step)?
-                .files
-                .into_iter()
-                .map(|(file, bytes)| OutputFile { path: file.name, bytes, contents: None })
-                .collect(),
-        };
-        Ok(self.sandbox.describe().await?.with_files(files))
+        let standing = self.standing.clone();
+        let describe = self.in_turn(|mut state, caller| async move {
+            drop(caller.send(state.describe(standing).await));
+        });
+        describe.await.unwrap_or_else(|| Err(cut_short()))
     }
 
     /// Gives up the container and all state, once earlier steps have ended. A later step starts
     /// clean, and until then the session does not count towards the cap.
     pub async fn reset(&self) {
-        // This fails only after a shutdown, which has given up the container too.
-        let _ = self.ask(Command::Reset).await;
-    }
-
-    async fn ask<T>(&self, command: impl FnOnce(Answer<T>) -> Command) -> Result<T, Error> {
-        let commands = self.commands.get_or_init(|| {
-            let (commands, inbox) = mpsc::channel(1);
-            let closing = self.sandbox.0.pool.closing().clone();
-            let keeper = Keeper::new(self.sandbox.clone(), self.standing.clone());
-            tokio::spawn(closing.run_until_cancelled_owned(keeper.serve(inbox)));
-            commands
+        let reset = self.in_turn(|mut state, caller| async move {
+            state.reset();
+            drop(caller.send(Ok(())));
         });
-        let (answer, answered) = oneshot::channel();
-        commands.send(command(answer)).await.map_err(|_| Error::closed())?;
-        answered.await.map_err(|_| Error::closed())?
-    }
-}
-
-/// Owns the container, in a task of its own, so that a step is seen through after its caller left.
-struct Keeper {
-    sandbox: Sandbox,
-    standing: Request,
-    /// As the first step asked for them, before scratch was grown.
-    limits: Option<Limits>,
-    container: Option<(Guest, OwnedSemaphorePermit)>,
-    worker_is_new: bool,
-    /// A loss of state that no caller has been told of.
-    untold: Option<Note>,
-}
-
-impl Keeper {
-    fn new(sandbox: Sandbox, standing: Request) -> Self {
-        Self { sandbox, standing, limits: None, container: None, worker_is_new: true, untold: None }
+        reset.await;
     }
 
-    async fn serve(mut self, mut inbox: mpsc::Receiver<Command>) {
-        loop {
-            let command = tokio::select! {
+    /// Does `work` after all that was asked for before, unless the caller has left by then.
+    ///
+    /// It waits and works in a task of its own. So a step is seen through after its caller has
+    /// left, and a caller that stops polling holds up nobody.
+    async fn in_turn<T: Send + 'static, F: Future<Output = ()> + Send>(
+        &self,
+        work: impl FnOnce(OwnedMutexGuard<SessionState>, Caller<T>) -> F + Send + 'static,
+    ) -> Option<Result<T, Error>> {
+        let mut turn = Box::pin(maybe_done(unconstrained(self.state.clone().lock_owned())));
+        // This takes a place in the queue now. Tasks may start in any order.
+        turn.as_mut().now_or_never();
+        let (mut caller, answer) = oneshot::channel();
+        tokio::spawn(async move {
+            tokio::select! {
                 biased;
-                command = inbox.recv() => command,
-                () = tokio::time::sleep(self.sandbox.0.session_idle), if self.container.is_some() => {
-                    self.lose(Note::Expired);
-                    continue;
-                }
-            };
-            match command {
-                Some(Command::Step(request, mut answer)) => {
-                    let outcome = self.step(*request, &mut answer).await;
-                    if matches!(answer.send(outcome), Err(Ok(unread)) if unread.state_lost) {
-                        self.untold = Some(Note::LostByCancelling);
-                    }
-                }
-                Some(Command::Fetch(name, answer)) => drop(answer.send(self.fetch(name).await)),
-                Some(Command::Reset(answer)) => {
-                    self = Self::new(self.sandbox, self.standing);
-                    drop(answer.send(Ok(())));
-                }
-                None => return,
+                () = caller.closed() => return,
+                () = turn.as_mut() => {}
             }
-        }
+            if let Some(state) = turn.as_mut().take_output() {
+                work(state, caller).await;
+            }
+        });
+        answer.await.ok()
     }
+}
 
-    fn lose(&mut self, why: Note) {
-        (self.container, self.untold) = (None, Some(why));
-    }
+fn cut_short() -> Error {
+    let message = "the session's task was cut short, by a listener's panic or the runtime's end";
+    Error::new(ErrorKind::Unavailable, message)
+}
 
-    async fn step(
-        &mut self,
-        request: Request,
-        caller: &mut Answer<RunResult>,
-    ) -> Result<RunResult, Error> {
-        let sandbox = self.sandbox.clone();
-        let limits = self.limits_for(&request)?;
-        let _turn = tokio::select! {
-            biased;
-            () = caller.closed() => return Err(Error::closed()),
-            turn = sandbox.0.turn() => turn?,
-        };
-        if let Some((guest, _)) = &mut self.container
-            && !guest.is_alive().await
-        {
-            self.lose(Note::LostBetweenSteps);
-        }
-        let mut program = Program::build(self.completed(request), limits, Lifetime::Step)?;
-        let is_new = self.container.is_none();
-        let (mut guest, place) = match self.container.take() {
-            Some(container) => container,
-            None => self.start(program.limits).await?,
-        };
-        self.limits = Some(limits);
-        program.limits = program.limits.with_scratch_mb(guest.limits.scratch_mb());
-
-        let run = exchange::run(&mut guest, &program, caller.closed());
-        let (mut result, aftermath) =
-            if is_new { sandbox.0.replacing(program.limits, run).await } else { run.await };
-        let was_refused = matches!(result.status, Status::InvalidRequest | Status::InputTooLarge);
-        self.worker_is_new = result.state_lost || (was_refused && (is_new || self.worker_is_new));
-        if let Some(note) = self.untold.take() {
-            result.notes.insert(0, note.sentence(&limits));
-            result.state_lost = true;
-        }
-        if aftermath != Aftermath::Lost {
-            self.container = Some((guest, place));
-        } else {
-            // A file of the host that fails half-way costs the container, and gives no verdict.
-            self.untold = (!result.state_lost && !is_new).then_some(Note::LostBetweenSteps);
-        }
-        Ok(result)
-    }
-
-    fn limits_for(&self, request: &Request) -> Result<Limits, Error> {
-        let defaults = self.sandbox.limits();
-        let Some(fixed) = self.limits else { return Ok(request.limits(defaults)) };
-        let base = defaults.with_memory_mb(fixed.memory_mb()).with_scratch_mb(fixed.scratch_mb());
-        let limits = request.limits(base);
-        if limits.same_container(&fixed) {
-            return Ok(limits);
-        }
-        Err(Error::invalid(format!(
-            "the session's first step fixed mem_mb at {} and scratch_mb at {}; start a new session \
-             to change them",
-            fixed.memory_mb(),
-            fixed.scratch_mb()
-        )))
-    }
-
-    /// Adds what a clean start is owed.
-    fn completed(&self, mut request: Request) -> Request {
-        if self.container.is_none() {
-            let replaced =
-                |file: &&InputFile| request.files.iter().any(|own| own.name == file.name);
-            let owed: Vec<_> =
-                self.standing.files.iter().filter(|f| !replaced(f)).cloned().collect();
-            request.files.extend(owed);
-        }
-        if (self.container.is_none() || self.worker_is_new) && request.input.is_none() {
-            request.input.clone_from(&self.standing.input);
-        }
-        request
-    }
-
-    async fn start(&mut self, limits: Limits) -> Result<(Guest, OwnedSemaphorePermit), Error> {
-        let shared = &self.sandbox.0;
-        let place = shared.sessions.clone().try_acquire_owned().map_err(|_| {
-            let most = shared.max_sessions;
-            let message = format!("{most} sessions are open; close one, or raise --max-sessions");
-            Error::new(ErrorKind::Busy, message)
-        })?;
-        Ok((shared.pool.take(limits, false).await?, place))
-    }
-
-    async fn fetch(&mut self, name: Option<GuestPath>) -> Result<Option<Vec<OutputFile>>, Error> {
-        let Some((guest, _)) = &mut self.container else { return Ok(None) };
-        let files = exchange::fetch(guest, name.as_ref().map(GuestPath::as_str)).await;
-        files.map(Some).inspect_err(|_| self.lose(Note::LostBetweenSteps))
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("files", &self.standing.files).finish_non_exhaustive()
     }
 }

@@ -1,194 +1,362 @@
-//! Containers started ahead of time, each handed out once.
+//! Containers started ahead of time, in the sizes that are being asked for.
+//!
+//! What one container does never costs the pool another. A loss only casts doubt on the rest, and
+//! each that answers a ping stays.
 
 use std::{
-    collections::VecDeque,
-    sync::{Arc, Mutex},
+    pin::pin,
+    sync::{Arc, Mutex, MutexGuard, Once, Weak},
     time::Duration,
 };
 
 use futures_util::FutureExt;
-use tokio::{sync::watch, task::JoinHandle};
+use tokio::{
+    sync::watch,
+    task::JoinHandle,
+    time::{Instant, sleep, timeout},
+};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{
-    Error, ErrorKind, Limits, lock,
-    schedule::guest::{Guest, Launcher},
-};
+use super::{demand::Demand, guest::Guest, launcher::Launcher};
+use crate::{Error, ErrorKind, Limits, lock};
 
 /// An engine that fails is tried again after each of these pauses. No code has been sent yet.
 const RETRIES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(1000)];
+/// An attempt that took longer has used up the request's patience.
+const RETRY_WITHIN: Duration = Duration::from_secs(10);
+/// Starting a container takes CPU, so a short run is left to finish before its replacement starts.
+const REPLACE_AFTER: Duration = Duration::from_millis(25);
+/// How often idle containers are pinged. That also keeps them from taking their host for gone.
+const CHECK_EVERY: Duration = Duration::from_secs(300);
+/// A pool of reused containers may keep its capacity of this many sizes at once.
+const REUSED_SIZES: usize = 4;
 
-struct Slot {
+/// What becomes of a container after a run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Policy {
+    /// It is removed, and another is started.
+    Fresh,
+    /// It comes back, so another is started only if it does not.
+    Reuse,
+}
+
+struct WarmSlot {
     limits: Limits,
-    guest: Prospect,
+    is_used: bool,
+    state: SlotState,
 }
 
-enum Prospect {
-    Idle(Box<Guest>),
-    /// The channel closes when the launch has ended.
-    Starting(JoinHandle<Result<Guest, Error>>, watch::Receiver<()>),
+enum SlotState {
+    Ready(Box<Guest>),
+    /// The guest is being started or pinged. The channel closes when that has ended.
+    Pending(JoinHandle<Result<Guest, Error>>, watch::Receiver<()>),
 }
 
-impl Prospect {
-    fn is_ready(&self) -> bool {
+impl SlotState {
+    async fn guest(self) -> Result<Guest, Error> {
         match self {
-            Self::Idle(_) => true,
-            Self::Starting(task, _) => task.is_finished(),
+            Self::Ready(guest) => Ok(*guest),
+            Self::Pending(task, _) => task.await.unwrap_or_else(|_| Err(Error::closed())),
         }
     }
 
-    fn launch_channel(&self) -> Option<watch::Receiver<()>> {
-        match self {
-            Self::Idle(_) => None,
-            Self::Starting(_, channel) => Some(channel.clone()),
+    /// Takes the outcome of a task that has ended. Returns false if there is no guest.
+    fn settle(&mut self) -> bool {
+        let Self::Pending(task, _) = self else { return true };
+        match task.now_or_never().map(|ended| ended.unwrap_or_else(|_| Err(Error::closed()))) {
+            None => {}
+            Some(Ok(guest)) => *self = Self::Ready(Box::new(guest)),
+            Some(Err(error)) => {
+                tracing::debug!(%error, "a warm container was lost");
+                return false;
+            }
         }
+        true
+    }
+}
+
+struct Stock {
+    /// The oldest is first.
+    slots: Vec<WarmSlot>,
+    demand: Demand,
+}
+
+impl Stock {
+    fn sizes(&self) -> Vec<Limits> {
+        self.slots.iter().map(|slot| slot.limits).collect()
     }
 
-    async fn get(self) -> Result<Guest, Error> {
-        match self {
-            Self::Idle(guest) => Ok(*guest),
-            Self::Starting(task, _) => task.await.unwrap_or_else(|_| Err(Error::closed())),
-        }
+    fn count_of(&self, limits: &Limits) -> usize {
+        self.slots.iter().filter(|slot| slot.limits.same_container(limits)).count()
+    }
+
+    fn drop_unwanted(&mut self) {
+        self.slots.retain(|slot| self.demand.wants(&slot.limits));
     }
 }
 
 pub(crate) struct Pool {
     launcher: Arc<Launcher>,
+    policy: Policy,
     capacity: usize,
-    slots: Mutex<VecDeque<Slot>>,
+    stock: Mutex<Stock>,
     /// Counts the requests that are waiting for a container.
     waiting: TaskTracker,
+    upkeep: Once,
 }
 
 impl Pool {
-    pub(crate) fn new(launcher: Launcher, capacity: usize) -> Self {
-        let (slots, waiting) = Default::default();
-        Self { launcher: Arc::new(launcher), capacity, slots, waiting }
+    pub(crate) fn new(launcher: Launcher, policy: Policy, capacity: usize) -> Arc<Self> {
+        // A reused container serves hundreds of requests in the time that it takes to make one.
+        let demand = Demand::new(4 * capacity, if policy == Policy::Reuse { 256 } else { 32 });
+        Arc::new(Self {
+            launcher: Arc::new(launcher),
+            policy,
+            capacity,
+            stock: Mutex::new(Stock { slots: Vec::new(), demand }),
+            waiting: TaskTracker::new(),
+            upkeep: Once::new(),
+        })
     }
 
     pub(crate) fn closing(&self) -> &CancellationToken {
         &self.launcher.closing
     }
 
+    fn stock(&self) -> MutexGuard<'_, Stock> {
+        let mut stock = lock(&self.stock);
+        stock.slots.retain_mut(|slot| slot.state.settle());
+        stock
+    }
+
     /// Gives a live guest with these limits: a warm one, or else one that is on its way, or else a
     /// new one. It has run no code, unless it `may_be_used`.
-    pub(crate) async fn take(&self, limits: Limits, may_be_used: bool) -> Result<Guest, Error> {
+    pub(crate) async fn lease(
+        self: &Arc<Self>,
+        limits: Limits,
+        may_be_used: bool,
+    ) -> Result<Guest, Error> {
         let _waiting = self.waiting.token();
-        while let Some(prospect) = self.claim(&limits, may_be_used) {
-            match prospect.get().await {
-                Ok(mut guest) => {
-                    if guest.is_alive().await {
-                        return Ok(guest);
-                    }
-                    tracing::debug!("a warm container was lost");
-                    self.discard_all();
-                }
-                Err(error) => tracing::debug!(%error, "a warm container failed to start"),
-            }
-        }
-        let mut pauses = RETRIES.into_iter();
-        loop {
-            let began = tokio::time::Instant::now();
-            let launched = self.start(limits).get().await;
-            let passing = launched.as_ref().is_err_and(|e| e.kind() == ErrorKind::Unavailable);
-            match pauses.next() {
-                Some(pause) if passing && began.elapsed().as_secs() < 10 => {
-                    tokio::time::sleep(pause).await;
-                }
-                _ => return launched,
-            }
-        }
-    }
-
-    pub(crate) fn is_waited_on(&self) -> bool {
-        !self.waiting.is_empty()
-    }
-
-    fn claim(&self, limits: &Limits, may_be_used: bool) -> Option<Prospect> {
-        let mut slots = lock(&self.slots);
-        let suits = |slot: &Slot| {
-            let used = matches!(&slot.guest, Prospect::Idle(guest) if guest.runs > 0);
-            slot.limits.same_container(limits) && (may_be_used || !used)
+        let guest = match self.take_warm(&limits, may_be_used).await {
+            Some(guest) => guest,
+            None => self.start_now(limits).await?,
         };
-        let ready = slots.iter().position(|slot| suits(slot) && slot.guest.is_ready());
-        let at = ready.or_else(|| slots.iter().position(suits))?;
-        slots.remove(at).map(|slot| slot.guest)
+        lock(&self.stock).demand.note(limits);
+        self.begin_upkeep();
+        Ok(guest)
+    }
+
+    async fn take_warm(&self, limits: &Limits, may_be_used: bool) -> Option<Guest> {
+        loop {
+            let Ok(mut guest) = self.claim(limits, may_be_used)?.guest().await else { continue };
+            if guest.is_alive().await {
+                tracing::trace!(runs = guest.runs, "took a warm container");
+                return Some(guest);
+            }
+            self.doubt_all();
+        }
+    }
+
+    /// Prefers one that has just run, whose pages are in the CPU's cache, and then the oldest.
+    fn claim(&self, limits: &Limits, may_be_used: bool) -> Option<SlotState> {
+        let slots = &mut self.stock().slots;
+        let suits =
+            |slot: &WarmSlot| slot.limits.same_container(limits) && (may_be_used || !slot.is_used);
+        let is_ready = |slot: &WarmSlot| suits(slot) && matches!(slot.state, SlotState::Ready(_));
+        let at = (slots.iter().rposition(|slot| is_ready(slot) && slot.is_used))
+            .or_else(|| slots.iter().position(is_ready))
+            .or_else(|| slots.iter().position(suits))?;
+        Some(slots.remove(at).state)
+    }
+
+    async fn start_now(&self, limits: Limits) -> Result<Guest, Error> {
+        tracing::debug!("no container of this size is warm, so one is started");
+        for pause in RETRIES {
+            let began = Instant::now();
+            match self.start(limits).state.guest().await {
+                Err(error)
+                    if error.kind() == ErrorKind::Unavailable && began.elapsed() < RETRY_WITHIN =>
+                {
+                    tracing::debug!(%error, "trying the engine again");
+                    sleep(pause).await;
+                }
+                launched => return launched,
+            }
+        }
+        self.start(limits).state.guest().await
     }
 
     /// The launch is a task of its own, so that a caller who gives up does not cut short the
     /// building of an image. If nobody takes the guest, it is dropped, and so removed.
-    fn start(&self, limits: Limits) -> Prospect {
-        let launcher = self.launcher.clone();
-        let (waiting, (ended, ending)) = (self.waiting.clone(), watch::channel(()));
-        let task = self.launcher.alive.spawn(async move {
-            let _ended = ended;
+    fn start(&self, limits: Limits) -> WarmSlot {
+        let (launcher, waiting) = (self.launcher.clone(), self.waiting.clone());
+        let state = self.pending(async move {
             let closing = &launcher.closing;
             if closing.is_cancelled() {
                 return Err(Error::closed());
             }
-            let mut launch = std::pin::pin!(launcher.launch(limits, || !waiting.is_empty()));
             // Abandoning a launch would leave its container to be removed later, after shutdown.
-            let grace = closing.cancelled().then(|()| tokio::time::sleep(Duration::from_secs(2)));
+            let grace = closing.cancelled().then(|()| sleep(Duration::from_secs(2)));
             tokio::select! {
-                launched = &mut launch => launched,
+                launched = launcher.launch(limits, || waiting.is_empty()) => launched,
                 () = grace => Err(Error::closed()),
             }
         });
-        Prospect::Starting(task, ending)
+        WarmSlot { limits, is_used: false, state }
     }
 
-    /// Starts guests with these limits: enough to fill the pool, or if it is full of other kinds,
-    /// one in place of the oldest.
-    pub(crate) fn replenish(&self, limits: Limits) {
-        if self.capacity == 0 || self.closing().is_cancelled() {
-            return;
-        }
-        let mut slots = lock(&self.slots);
-        if slots.len() >= self.capacity && !slots.iter().any(|s| s.limits.same_container(&limits)) {
-            slots.pop_front();
-        }
-        while slots.len() < self.capacity {
-            slots.push_back(Slot { limits, guest: self.start(limits) });
+    fn pending(
+        &self,
+        work: impl Future<Output = Result<Guest, Error>> + Send + 'static,
+    ) -> SlotState {
+        let (ended, ending) = watch::channel(());
+        let task = self.launcher.census.alive.spawn(async move {
+            let _ended = ended;
+            work.await
+        });
+        SlotState::Pending(task, ending)
+    }
+
+    /// Pings every idle container at once. Whatever has cost us one has often taken all, and each
+    /// could cost a request a long wait.
+    pub(crate) fn doubt_all(&self) {
+        let mut stock = self.stock();
+        for mut slot in std::mem::take(&mut stock.slots) {
+            if let SlotState::Ready(mut guest) = slot.state {
+                slot.state = self.pending(async move {
+                    if guest.answers_ping().await {
+                        return Ok(*guest);
+                    }
+                    Err(Error::new(ErrorKind::Unavailable, "it did not answer a ping"))
+                });
+            }
+            stock.slots.push(slot);
         }
     }
 
-    /// Whatever has cost us one container has often taken all, and each could cost a long wait.
-    pub(crate) fn discard_all(&self) {
-        lock(&self.slots).clear();
+    /// Does `work` with a leased guest that will not come back, and starts one to take its place.
+    pub(crate) async fn replacing<T>(&self, limits: Limits, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        let early = timeout(REPLACE_AFTER, &mut work).await;
+        // When runs are this short and others wait for containers, the engine is the bottleneck. A
+        // spare container would only slow those that are being waited for.
+        let is_overloaded = early.is_ok() && !self.waiting.is_empty();
+        if !is_overloaded {
+            self.replace(limits);
+        }
+        match early {
+            Ok(done) => done,
+            Err(_) => work.await,
+        }
+    }
+
+    /// Makes up for a guest with these limits that has gone.
+    pub(crate) fn replace(&self, limits: Limits) {
+        match self.policy {
+            Policy::Fresh => self.refill(),
+            Policy::Reuse => {
+                let stock = &mut self.stock();
+                if stock.count_of(&limits) == 0 && stock.demand.wants(&limits) {
+                    self.store(stock, self.start(limits));
+                }
+            }
+        }
+    }
+
+    fn refill(&self) {
+        let mut stock = self.stock();
+        stock.drop_unwanted();
+        self.fill(&mut stock);
+        if self.policy == Policy::Fresh
+            && let Some(at) = stock.demand.gives_way(&stock.sizes())
+        {
+            stock.slots.remove(at);
+            self.fill(&mut stock);
+        }
+    }
+
+    fn fill(&self, stock: &mut Stock) {
+        while stock.slots.len() < self.capacity
+            && !self.closing().is_cancelled()
+            && let Some(limits) = stock.demand.most_needed(&stock.sizes())
+        {
+            stock.slots.push(self.start(limits));
+        }
     }
 
     /// Takes back a guest that is fit for another run.
-    pub(crate) fn put_back(&self, guest: Guest) {
-        let mut slots = lock(&self.slots);
-        if !self.closing().is_cancelled() {
-            slots.push_back(Slot { limits: guest.limits, guest: Prospect::Idle(Box::new(guest)) });
+    pub(crate) fn give_back(&self, guest: Guest) {
+        let (limits, is_used) = (guest.limits, guest.runs > 0);
+        let slot = WarmSlot { limits, is_used, state: SlotState::Ready(Box::new(guest)) };
+        self.store(&mut self.stock(), slot);
+    }
+
+    fn store(&self, stock: &mut Stock, slot: WarmSlot) {
+        if self.closing().is_cancelled() {
+            return;
         }
-        if slots.len() > self.capacity {
-            slots.pop_front();
+        let limits = slot.limits;
+        stock.slots.push(slot);
+        stock.drop_unwanted();
+        let sizes = if self.policy == Policy::Reuse { REUSED_SIZES } else { 1 };
+        if stock.count_of(&limits) > self.capacity {
+            let oldest = stock.slots.iter().position(|slot| slot.limits.same_container(&limits));
+            stock.slots.remove(oldest.unwrap_or(0));
+        } else if stock.slots.len() > sizes * self.capacity {
+            stock.slots.remove(0);
         }
     }
 
     /// Fills the pool, and waits until it is ready.
-    pub(crate) async fn warm_up(&self, limits: Limits) -> Result<(), Error> {
-        let first = match self.claim(&limits, true) {
-            Some(prospect) => prospect,
-            None => self.start(limits),
+    pub(crate) async fn warm_up(self: &Arc<Self>, limits: Limits) -> Result<(), Error> {
+        let first = self.claim(&limits, true).unwrap_or_else(|| self.start(limits).state);
+        let first = first.guest().await?;
+        // Asking for this is as good as asking for a pool's worth.
+        for _ in 0..=self.capacity {
+            lock(&self.stock).demand.note(limits);
+        }
+        self.give_back(first);
+        self.refill();
+        self.begin_upkeep();
+        self.settled().await;
+        Ok(())
+    }
+
+    async fn settled(&self) {
+        let ending = |slot: &WarmSlot| match &slot.state {
+            SlotState::Pending(_, ending) => Some(ending.clone()),
+            SlotState::Ready(_) => None,
         };
-        self.put_back(first.get().await?);
-        self.replenish(limits);
-        let starting: Vec<_> =
-            lock(&self.slots).iter().filter_map(|slot| slot.guest.launch_channel()).collect();
-        for mut ending in starting {
+        let endings: Vec<_> = self.stock().slots.iter().filter_map(ending).collect();
+        for mut ending in endings {
             let _closed = ending.changed().await;
         }
-        Ok(())
+    }
+
+    fn begin_upkeep(self: &Arc<Self>) {
+        if self.capacity > 0 {
+            self.upkeep.call_once(|| {
+                let upkeep = keep_up(Arc::downgrade(self));
+                tokio::spawn(self.closing().clone().run_until_cancelled_owned(upkeep));
+            });
+        }
     }
 
     /// Returns once every container is gone.
     pub(crate) async fn close(&self) {
         self.closing().cancel();
-        self.discard_all();
-        self.launcher.alive.close();
-        self.launcher.alive.wait().await;
+        lock(&self.stock).slots.clear();
+        self.launcher.census.all_gone().await;
+    }
+}
+
+/// Replaces the containers that die while no request comes.
+async fn keep_up(pool: Weak<Pool>) {
+    loop {
+        for step in [Pool::doubt_all, Pool::refill] {
+            sleep(CHECK_EVERY / 2).await;
+            let Some(pool) = pool.upgrade() else { return };
+            step(&pool);
+        }
     }
 }

@@ -16,12 +16,12 @@ use tokio::io::AsyncReadExt;
 use super::{
     Policy, Progress, check_name, debian, dockerfile,
     host::{self, Tail},
-    info::{BASE_LABEL, FALLBACK_LABEL, ImageInfo, PYTHON_LABEL},
     tag,
 };
 use crate::{
     client::{CALL_TIME, Client},
     error::Fault,
+    image_info::{BASE_LABEL, FALLBACK_LABEL, ImageInfo, PYTHON_LABEL},
     owner, process, settings, variable,
 };
 

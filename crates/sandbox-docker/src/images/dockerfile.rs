@@ -6,8 +6,7 @@
 use sandbox_core::backend::Steps;
 use serde_json::json;
 
-use super::info::ImageInfo;
-use crate::error::Fault;
+use crate::{ImageInfo, error::Fault};
 
 /// libnss-myhostname resolves `localhost` where `/etc/hosts` is empty.
 const INSTALL: &str = "set -e; export DEBIAN_FRONTEND=noninteractive; apt-get update; \
@@ -26,17 +25,17 @@ const COMPILE: &str = "import compileall, sysconfig; \
 pub(super) fn check(steps: &Steps) -> Result<(), Fault> {
     let name = &steps.name;
     if name.is_empty() || !name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-')) {
-        return Err(Fault::Invalid(format!("{name:?} cannot name a recipe; use a-z, 0-9 and -")));
+        return Err(Fault::invalid(format!("{name:?} cannot name a recipe; use a-z, 0-9 and -")));
     }
     let mut packages = steps.debian_packages.iter().chain(&steps.pip_packages);
     if let Some(bad) = packages.find(|package| !package.starts_with(char::is_alphanumeric)) {
-        return Err(Fault::Invalid(format!(
+        return Err(Fault::invalid(format!(
             "{bad:?} is not a package; give a name, such as scipy"
         )));
     }
     match steps.files.iter().find(|(path, _)| !path.starts_with('/')) {
         Some((path, _)) => {
-            Err(Fault::Invalid(format!("a recipe's file {path:?} must start with /")))
+            Err(Fault::invalid(format!("a recipe's file {path:?} must start with /")))
         }
         None => Ok(()),
     }

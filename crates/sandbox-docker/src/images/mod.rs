@@ -7,7 +7,6 @@ mod build;
 mod debian;
 mod dockerfile;
 mod host;
-mod info;
 
 use std::{
     collections::HashMap,
@@ -16,14 +15,13 @@ use std::{
     time::Duration,
 };
 
-pub use info::ImageInfo;
 use sandbox_core::{
     Image,
     backend::{Source, Steps},
 };
 
 use self::build::Builder;
-use crate::{client::Client, error::Fault, lock, sha256};
+use crate::{ImageInfo, client::Client, error::Fault, lock, sha256};
 
 const REPOSITORY: &str = "atlas-sandbox";
 /// How often an image on the fallback base makes us try the registry again.
@@ -161,5 +159,5 @@ pub(crate) fn check_name(name: &str) -> Result<(), Fault> {
     if plain && name.starts_with(char::is_alphanumeric) && !name.contains("..") {
         return Ok(());
     }
-    Err(Fault::Invalid(format!("{name:?} is not an image's name; `docker images` lists them")))
+    Err(Fault::invalid(format!("{name:?} is not an image's name; `docker images` lists them")))
 }

@@ -5,18 +5,17 @@ mod schedule;
 mod streams;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     io::{self, IsTerminal},
     path::PathBuf,
     process::ExitCode,
-    rc::Rc,
     time::{Duration, Instant},
 };
 
 use clap::Args;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use indicatif::{ProgressBar, ProgressStyle};
-use sandbox_core::{Error, ErrorKind, RunResult, Sandbox, Session, Status};
+use sandbox_core::{Error, RunResult, Sessions, Status};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -25,6 +24,7 @@ use crate::{
     args::{SandboxArgs, seconds},
     context::Context,
     failure::{Failure, Outcome},
+    spelling::FLAGS,
     terminal, text,
 };
 
@@ -70,7 +70,7 @@ pub(crate) struct Batch {
 
 #[derive(Serialize)]
 struct Reply<'a> {
-    id: &'a Option<Box<RawValue>>,
+    id: Option<&'a RawValue>,
     #[serde(flatten)]
     result: &'a RunResult,
 }
@@ -83,7 +83,10 @@ impl Batch {
                 let builder = builder.reuse(self.reuse).runs_per_container(self.reuse_limit);
                 let builder =
                     builder.max_sessions(self.max_sessions).session_idle(self.session_idle);
-                self.jobs.into_iter().fold(builder, |builder, jobs| builder.concurrency(jobs))
+                match self.jobs {
+                    Some(jobs) => builder.concurrency(jobs),
+                    None => builder,
+                }
             })
             .await?;
         sandbox.warm_up().await?;
@@ -92,26 +95,23 @@ impl Batch {
         let mut lines = streams::read(source, self.requests.clone());
         let output = streams::Writer::start(context);
         let mut schedule = Schedule::new(sandbox.concurrency(), self.max_sessions, !self.unordered);
-        let mut sessions: HashMap<String, Rc<Session>> = HashMap::new();
+        let sessions = sandbox.sessions();
         let mut running = FuturesUnordered::new();
         let mut input_ended = None;
         while input_ended.is_none() || !schedule.is_empty() {
             while let Some((place, line)) = schedule.start_next() {
-                let session = line.session.clone().map(|name| {
-                    sessions.entry(name).or_insert_with(|| Rc::new(sandbox.session())).clone()
-                });
-                running.push(answer(&sandbox, session, place, line));
+                running.push(answer(&sessions, place, line));
             }
             tokio::select! {
                 biased;
                 error = output.failure() => return Err(error.into()),
                 Some((place, line, result)) = running.next() => {
-                    if let Some(name) = line.session.as_ref().filter(|_| line.close) {
-                        sessions.remove(name);
-                    }
                     tally.count(&line, result.status());
-                    let reply = terminal::json_line(&Reply { id: &line.id, result: &result })?;
+                    let reply = terminal::json_line(&Reply { id: line.json.id(), result: &result })?;
                     schedule.finish(place, &line, reply);
+                    if line.json.session().is_some() {
+                        schedule.retain_sessions(|name| sessions.is_open(name));
+                    }
                 }
                 Some(room) = output.room(), if schedule.has_reply() => room.send(schedule.take_reply()),
                 line = lines.recv(), if input_ended.is_none() && schedule.wants_more() => match line {
@@ -125,30 +125,20 @@ impl Batch {
     }
 }
 
-async fn answer(
-    sandbox: &Sandbox,
-    session: Option<Rc<Session>>,
-    place: u64,
-    mut line: Line,
-) -> (u64, Line, RunResult) {
-    let outcome = match (line.take_request(), &session) {
-        (Ok(request), Some(session)) => session.run(request).await,
-        (Ok(request), None) => sandbox.run(request).await,
-        (Err(error), _) => Err(error),
-    };
-    if let Some(session) = session.filter(|_| line.close) {
-        session.reset().await;
+async fn answer(sessions: &Sessions, place: u64, line: Line) -> (u64, Line, RunResult) {
+    let result = numbered(sessions.answer(&line.json).await, line.number);
+    (place, line, result.spelled(FLAGS))
+}
+
+/// Says which line a refusal is of. A result that also has notes is left whole.
+fn numbered(result: RunResult, number: u64) -> RunResult {
+    match result.refusal() {
+        Some(error) if result.status() != Status::SandboxLost && result.notes().is_empty() => {
+            let message = error.message().clone().prefixed(format!("line {number}: "));
+            Error::from_message(error.kind(), message).into()
+        }
+        _ => result,
     }
-    let result = outcome.unwrap_or_else(RunResult::from);
-    let kind = match result.status() {
-        _ if result.state_lost() => return (place, line, result),
-        Status::InvalidRequest => ErrorKind::InvalidInput,
-        Status::InputTooLarge => ErrorKind::InputTooLarge,
-        _ => return (place, line, result),
-    };
-    let (_, cause) = result.error().and_then(|error| error.split_once(": ")).unwrap_or_default();
-    let result = Error::new(kind, format!("line {}: {cause}", line.number)).into();
-    (place, line, result)
 }
 
 /// The progress bar, and the count by status that is printed however the batch ends.

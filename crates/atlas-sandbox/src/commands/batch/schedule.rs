@@ -59,34 +59,39 @@ impl Schedule {
             if is_backed_up && !(self.ordered && *place == self.written) {
                 return false;
             }
-            let Some(name) = &line.session else { return true };
+            let Some(name) = line.json.session() else { return true };
             let is_open = self.open_sessions.contains(name);
             // At the cap, a new session waits for an earlier line to close one, if any will.
             let lacks_room =
                 !is_open && will_close && self.open_sessions.len() >= self.max_sessions;
-            will_close |= line.close && is_open;
+            will_close |= line.json.closes() && is_open;
             passed_over.insert(name) && !lacks_room && !self.busy_sessions.contains(name)
         })?;
         let (place, line) = self.waiting.remove(at)?;
         self.waiting_bytes -= line.bytes;
         self.running += 1;
-        self.running_closes += usize::from(line.close);
-        self.open_sessions.extend(line.session.clone());
-        self.busy_sessions.extend(line.session.clone());
+        self.running_closes += usize::from(line.json.closes());
+        self.open_sessions.extend(line.json.session().map(String::from));
+        self.busy_sessions.extend(line.json.session().map(String::from));
         Some((place, line))
     }
 
     pub(super) fn finish(&mut self, place: u64, line: &Line, reply: String) {
         self.running -= 1;
-        self.running_closes -= usize::from(line.close);
-        if let Some(name) = &line.session {
+        self.running_closes -= usize::from(line.json.closes());
+        if let Some(name) = line.json.session() {
             self.busy_sessions.remove(name);
-            if line.close {
+            if line.json.closes() {
                 self.open_sessions.remove(name);
             }
         }
         self.reply_bytes += reply.capacity();
         self.replies.insert(place, reply);
+    }
+
+    /// Forgets the sessions that were refused, or have expired.
+    pub(super) fn retain_sessions(&mut self, is_open: impl Fn(&str) -> bool) {
+        self.open_sessions.retain(|name| self.busy_sessions.contains(name) || is_open(name));
     }
 
     pub(super) fn has_reply(&self) -> bool {

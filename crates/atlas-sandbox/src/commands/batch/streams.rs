@@ -6,7 +6,7 @@ use std::{
     thread,
 };
 
-use sandbox_core::{Error, ErrorKind, Limits};
+use sandbox_core::{Error, ErrorKind, JsonRequest, Limits, ReplyTo};
 use tokio::sync::{mpsc, watch};
 
 use super::line::Line;
@@ -35,17 +35,22 @@ pub(super) fn read(
 fn next_line(source: &mut impl BufRead, number: &mut u64) -> io::Result<Option<Line>> {
     loop {
         *number += 1;
-        let mut spool = Spool::default();
-        let size = copy_line(source, &mut spool)?;
-        if size == 0 {
+        let (mut line, mut spool) =
+            (OneLine { source, size: 0, has_ended: false }, Spool::default());
+        io::copy(&mut line.by_ref().take(Limits::MAX_REQUEST_BYTES + 1), &mut spool)?;
+        if line.size == 0 {
             return Ok(None);
         }
-        if size > Limits::MAX_REQUEST_BYTES {
-            let size = size.div_ceil(1 << 20);
+        if line.size > Limits::MAX_REQUEST_BYTES {
+            // The rest is only counted, and searched for whose line it is.
+            let reply_to = ReplyTo::find(BufReader::new(spool.into_reader()?.chain(&mut line)));
+            io::copy(&mut line, &mut io::sink())?;
+            let (size, limit) = (line.size.div_ceil(1 << 20), Limits::MAX_REQUEST_BYTES >> 20);
             let message =
-                format!("it is {size} MB, over the fixed limit of 256 MB; split the input");
-            let error = Error::new(ErrorKind::InputTooLarge, message);
-            return Ok(Some(Line::refused(*number, 0, error)));
+                format!("it is {size} MB, over the fixed limit of {limit} MB; split the input");
+            let json =
+                JsonRequest::refused(reply_to, Error::new(ErrorKind::InputTooLarge, message));
+            return Ok(Some(Line { number: *number, bytes: 0, json }));
         }
         let bytes = spool.into_bytes()?;
         if !bytes.trim_ascii().is_empty() {
@@ -54,20 +59,25 @@ fn next_line(source: &mut impl BufRead, number: &mut u64) -> io::Result<Option<L
     }
 }
 
-/// Returns the line's size. What is past the limit is only counted.
-fn copy_line(source: &mut impl BufRead, spool: &mut Spool) -> io::Result<u64> {
-    let (mut size, mut piece) = (0, Vec::new());
-    while !piece.ends_with(b"\n") {
-        piece.clear();
-        match source.take(1 << 20).read_until(b'\n', &mut piece)? {
-            0 => break,
-            count => size += count as u64,
+/// Reads up to the end of a line, and counts what it has read.
+struct OneLine<'a, R> {
+    source: &'a mut R,
+    size: u64,
+    has_ended: bool,
+}
+
+impl<R: BufRead> Read for OneLine<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.has_ended {
+            return Ok(0);
         }
-        if size <= Limits::MAX_REQUEST_BYTES {
-            spool.write_all(&piece)?;
-        }
+        let mut piece = Vec::new();
+        let count = self.source.take(buffer.len() as u64).read_until(b'\n', &mut piece)?;
+        buffer[..count].copy_from_slice(&piece);
+        self.size += count as u64;
+        self.has_ended = piece.ends_with(b"\n");
+        Ok(count)
     }
-    Ok(size)
 }
 
 pub(super) struct Writer {

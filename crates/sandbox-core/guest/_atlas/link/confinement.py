@@ -26,7 +26,7 @@ def observe() -> dict[str, object]:
         "network": has_network(),
         "memory_bytes": limit("memory.max", "memory/memory.limit_in_bytes"),
         "pids": limit("pids.max", "pids/pids.max"),
-        "cpu_quota": limit("cpu.max", "cpu/cpu.cfs_quota_us"),
+        "milli_cpus": milli_cpus(),
     }
 
 
@@ -42,3 +42,11 @@ def limit(*files: str) -> int | None:
     """Reads a cgroup limit. None means that there is none to be seen."""
     words = kernel.read(*(kernel.CGROUP + file for file in files)).split()
     return int(words[0]) if words and words[0].isdigit() else None
+
+
+def milli_cpus() -> int | None:
+    names = ("cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
+    words = b" ".join(kernel.read(kernel.CGROUP + name) for name in names).split()
+    if len(words) != 2 or not all(word.isdigit() for word in words):
+        return None
+    return 1000 * int(words[0]) // int(words[1])

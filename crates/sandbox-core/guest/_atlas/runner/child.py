@@ -10,6 +10,16 @@ from _atlas.worker import main as worker
 from _atlas.worker.mailbox import Mailbox
 
 
+class Signals:
+    """Descriptors for the two signals that the supervisor listens for."""
+
+    def __init__(self) -> None:
+        kernel.drop_interrupt_handler()
+        kernel.ignore_child_stops()
+        self.child_ended = kernel.signal_descriptor(kernel.SIGCHLD)
+        self.worker_loaded = kernel.signal_descriptor(worker.LOADED)
+
+
 class Child:
     """A worker, forked before its request exists."""
 
@@ -21,6 +31,8 @@ class Child:
         self.stderr, stderr = os.pipe()
         self.fds = [self.requests, self.marks, self.stdout, self.stderr]
         self.wait_status: int | None = None
+        # Whether code of a caller has run in it.
+        self.is_used = False
         self.peak_kib = 0
         self.status = -1
         # The worker's collections then skip all that it inherits, and leave those pages shared.
@@ -76,8 +88,9 @@ class Child:
         peak, self.peak_kib = self.peak_kib * 1024, 0
         return peak
 
-    def begin_anew(self) -> None:
+    def begin_anew(self, is_used: bool) -> None:
         """Forgets the last step's mail, and its peak of memory."""
+        self.is_used = is_used
         self.mailbox.clear()
         kernel.adjust(f"/proc/{self.pid}/clear_refs", b"5")
 

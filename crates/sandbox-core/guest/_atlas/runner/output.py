@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 
 from _atlas import kernel
-from _atlas.link import wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import mmap
+    from _atlas.runner.host import Host
 
 # A pipe cannot be made larger than this without privileges.
 MAX_PIPE = 1 << 20
 
 
 class Output:
-    def __init__(self, host: wire.Host, fd: int, kinds: tuple[int, int], keep: int) -> None:
+    def __init__(self, host: Host, fd: int, letter: int, keep: int) -> None:
         self.host = host
         self.fd = fd
-        self.head_kind, self.tail_kind = kinds
+        self.letter = letter
         self.keep = keep
         self.total = 0
+        # What the host has not had room for of the head is `held[held_from:held_to]`.
+        self.held: mmap.mmap | None = None
+        self.held_from = self.held_to = 0
         self.tail: mmap.mmap | None = None
         self.tail_size = 0
+
+    def backlog(self) -> int:
+        return self.held_to - self.held_from
 
     def pump(self, buffer: memoryview) -> int | None:
         """Moves what is waiting, and returns its size: 0 at the end, None if there is nothing."""
@@ -32,16 +38,36 @@ class Output:
         except BlockingIOError:
             return None
         head = max(0, min(count, self.keep - self.total))
-        if head:
-            self.host.send(self.head_kind, buffer[:head])
+        if head and not self.backlog() and head <= self.host.lane.room():
+            self.host.lane.put(self.letter, buffer[:head])
+        elif head:
+            self._hold(buffer[:head])
         if count > head:
-            self._remember(buffer[head:count])
+            self._remember(buffer[head:count], len(buffer))
         self.total += count
         return count
 
-    def _remember(self, data: memoryview) -> None:
+    def _hold(self, data: memoryview) -> None:
+        if self.held is None:
+            self.held = kernel.private_buffer(self.keep)
+        self.held[self.held_to : self.held_to + len(data)] = data
+        self.held_to += len(data)
+
+    def catch_up(self) -> None:
+        """Queues as much of the backlog as there is room for."""
+        while self.held is not None and (size := min(self.backlog(), self.host.lane.room())) > 0:
+            start = self.held_from
+            self.host.lane.put(self.letter, memoryview(self.held)[start : start + size])
+            self.held_from += size
+            # What has been sent must not count towards the code's memory.
+            first, last = (at - at % mmap.PAGESIZE for at in (start, self.held_from))
+            self.held.madvise(mmap.MADV_DONTNEED, first, last - first)
+        if not self.backlog():
+            self.held, self.held_from, self.held_to = None, 0, 0
+
+    def _remember(self, data: memoryview, most_at_once: int) -> None:
         if self.tail is None:
-            self.tail = kernel.private_buffer(2 * self.keep + wire.CHUNK)
+            self.tail = kernel.private_buffer(2 * self.keep + most_at_once)
         if self.tail_size + len(data) > len(self.tail):
             self.tail.move(0, self.tail_size - self.keep, self.keep)
             self.tail_size = self.keep
@@ -54,10 +80,10 @@ class Output:
         limit = self.total + MAX_PIPE
         while self.total < limit and self.pump(buffer):
             pass
+        if self.held is not None:
+            self.host.send(self.letter, memoryview(self.held)[self.held_from : self.held_to])
         if self.tail is None:
             return 0
         kept = min(self.keep, self.tail_size)
-        self.host.send(
-            self.tail_kind, memoryview(self.tail)[self.tail_size - kept : self.tail_size]
-        )
+        self.host.send(self.letter, memoryview(self.tail)[self.tail_size - kept : self.tail_size])
         return self.total - self.keep - kept

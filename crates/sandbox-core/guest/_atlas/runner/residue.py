@@ -9,9 +9,13 @@ from __future__ import annotations
 import os
 import stat
 
-from _atlas import SCRATCH, kernel
-from _atlas.link import wire
-from _atlas.runner import scratch
+from _atlas import SCRATCH, kernel, plain
+from _atlas.link import frames
+from _atlas.runner import protocol, scratch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from _atlas.runner.host import Host
 
 WRITABLE = (SCRATCH, "/dev/shm")
 TABLES = (
@@ -63,7 +67,13 @@ class Baseline:
             return self._inodes_in_use() != self.inodes
         return any(map(is_occupied, WRITABLE))
 
-    def holds(self) -> bool:
+    def restore(self, host: Host, order: protocol.Order, bytes_out: int) -> bool:
+        """Sends the run's files and wipes them. Returns whether nothing else is left."""
+        scratch.remove_program(order.program)
+        if self.has_files() and not collect_and_wipe(host, bytes_out, order.with_contents):
+            host.send(protocol.ABANDONED)
+            host.send(protocol.LEFT_OUT, plain.dumps({"incomplete": True}))
+            return False
         return not self.has_files() and self._state() == self.state
 
 
@@ -71,33 +81,47 @@ def is_occupied(folder: str) -> bool:
     return bool(os.listdir(folder))
 
 
-def remove_program(name: str) -> None:
-    path = scratch.ROOT + name.encode()
+class Pipe:
+    """The way from the child that collects files to the supervisor."""
+
+    def __init__(self, fd: int, max_payload: int) -> None:
+        self.writer = frames.Writer(fd, max_payload)
+
+    def send(self, letter: int, payload: bytes | memoryview = b"") -> None:
+        self.writer.put(letter, 0, payload)
+        while self.writer.write():
+            pass
+
+
+def collect_and_wipe(host: Host, bytes_out: int, with_contents: bool) -> bool:
+    """Works in a child, because every later worker inherits what this process has read.
+
+    Returns False if that child did not get to the end of the list, as when memory is full.
+    """
+    from_child, to_parent = os.pipe()
     try:
-        if os.lstat(path).st_mtime_ns == scratch.PROGRAM_TIME_NS:
-            os.unlink(path)
+        child = os.fork()
     except OSError:
-        pass
-
-
-def collect_and_wipe(host: wire.Host, capacity: int, contents: bool) -> None:
-    """Works in a child, because every later worker inherits what this process has read."""
-    host.flush()
-    child = os.fork()
-    if child:
-        if os.waitpid(child, 0)[1] != 0:
-            os._exit(1)
-        return
-    status = 1
-    try:
-        own = wire.Host(host.reader, host.writer)
-        scratch.Scratch(own, capacity).send_changes(contents)
-        own.flush()
-        status = 0
-        for folder in WRITABLE:
-            wipe(folder)
-    finally:
-        os._exit(status)
+        return False
+    if not child:
+        status = 1
+        try:
+            pipe = Pipe(to_parent, host.link.max_payload)
+            scratch.Scratch(bytes_out).send_changes(pipe, with_contents)
+            status = 0
+            for folder in WRITABLE:
+                wipe(folder)
+        finally:
+            os._exit(status)
+    os.close(to_parent)
+    reader = frames.Reader(from_child, host.link.max_payload)
+    host.resumes_others = True
+    while reader.fill():
+        while frame := reader.take():
+            host.send(frame[0], frame[2])
+    host.resumes_others = False
+    os.close(from_child)
+    return os.waitpid(child, 0)[1] == 0
 
 
 def wipe(root: str) -> None:

@@ -6,171 +6,180 @@ It never runs the code, and holds a run's data only in memory that its workers d
 from __future__ import annotations
 
 import os
-import select
 import sys
 from time import monotonic
 
-from _atlas import SCRATCH, kernel, plain
-from _atlas.link import confinement, wire
-from _atlas.runner import preload, scratch
-from _atlas.runner.child import Child
+from _atlas import SCRATCH, bounds, kernel, plain
+from _atlas.link.lanes import BYTES
+from _atlas.runner import preload, protocol, scratch, shield
+from _atlas.runner.child import Child, Signals
+from _atlas.runner.host import Host
 from _atlas.runner.meters import Meters
-from _atlas.runner.watch import Order, Watch
+from _atlas.runner.watch import Watch
+from _atlas.worker import imports
 from _atlas.worker import main as worker
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
-def main() -> None:
-    kernel.set_dumpable(False)
-    host = wire.Host(os.dup(0), os.dup(1))
-    # From here on a stray print goes to the host's diagnostics, and not into a frame.
-    os.dup2(2, 1)
-    nothing = os.open(os.devnull, os.O_RDONLY)
-    os.dup2(nothing, 0)
-    os.close(nothing)
+    from _atlas.link.handshake import Handshake
+    from _atlas.runner.residue import Baseline
 
-    _, hello = host.receive()
-    ahead_of_time, pooled, reuse, capacity, memory, idle_s = map(int, bytes(hello).split())
-    facts = plain.dumps(confinement.observe())
-    # Anywhere else, signalling "every process" would reach processes that are not ours.
-    if os.getpid() != 1:
-        host.send(wire.READY, facts)
-        host.flush()
-        sys.exit(1)
+
+def main(handshake: Handshake) -> None:
+    settings = handshake.settings
+    vars(bounds).update(settings["bounds"])
     worker.prepare()
-    preload.load(common=bool(ahead_of_time), own=bool(pooled))
+    preload.load(common=settings["import_common"], own=settings["import_own"])
+    shield.install()
     os.chdir(SCRATCH)
-    supervisor = Supervisor(host, Meters(memory), capacity, bool(reuse))
-    if ahead_of_time and not reuse:
-        supervisor.rehearse()
-    host.send(wire.READY, facts)
-    supervisor.serve(idle_s)
+    supervisor = Supervisor(Host(handshake.link, settings["idle_s"]), settings)
+    handshake.answer()
+    supervisor.serve()
+
+
+class Halt:
+    """How things stood once the code had been brought to a halt."""
+
+    def __init__(self, watch: Watch) -> None:
+        self.at = monotonic()
+        self.was_by_itself = not watch.is_running()
+        # The worker will take the next request.
+        self.worker_is_kept = False
+        # The worker started nothing else, and is waiting on its pipe. It is not yet stopped.
+        self.worker_is_idle = False
+        self.left_running = False
+        self.wait_status: int | None = None
 
 
 class Supervisor:
-    def __init__(self, host: wire.Host, meters: Meters, capacity: int, reuse: bool) -> None:
+    def __init__(self, host: Host, settings: dict[str, Any]) -> None:
         self.host = host
-        self.capacity = capacity
-        self.scratch = scratch.Scratch(host, capacity)
-        self.signals = kernel.child_signals()
-        self.meters = meters
-        self.buffer = memoryview(kernel.private_buffer(wire.CHUNK))
-        self.baseline = None
-        if reuse:
+        self.bytes_out: int = settings["bytes_out"]
+        self.scratch = scratch.Scratch(self.bytes_out)
+        self.signals = Signals()
+        self.meters = Meters(settings["memory_bytes"])
+        self.buffer = memoryview(kernel.private_buffer(host.link.max_payload))
+        self.baseline: Baseline | None = None
+        if settings["reuse"]:
             from _atlas.runner import residue
 
             self.baseline = residue.Baseline()
         self.counts = self.meters.counts()
-        worker.remember_modules()
-        self.child = Child(capacity)
+        imports.remember_preloaded()
+        self.child = Child(self.bytes_out)
 
-    def rehearse(self) -> None:
-        """Goes through a run of our own. After a fork, the first write to each page is a fault."""
-        host, streams = self.host, (self.host.reader, self.host.writer)
-        host.reader, host.writer = os.pipe()
-        host.send(wire.REQUEST, worker.REHEARSAL)
-        host.flush()
-        order = f"rehearsal main.py 60000 60000 1000 {len(worker.REHEARSAL)} 0 0 1"
-        self.run(Order(memoryview(order.encode())))
-        os.close(host.reader)
-        os.close(host.writer)
-        host.reader, host.writer = streams
-        os.unlink("main.py")
-
-    def serve(self, idle_s: int) -> None:
-        requests = select.poll()
-        requests.register(self.host.reader, select.POLLIN)
+    def serve(self) -> None:
         while True:
-            self.host.flush()
-            # A remote host can vanish without closing anything.
-            if not self.host.has_unread() and not requests.poll(idle_s * 1000):
-                os._exit(0)
-            kind, payload = self.host.receive()
-            if kind == wire.PING:
-                self.host.send(wire.PONG)
-            elif kind == wire.FETCH:
-                self.scratch.fetch(bytes(payload))
-            elif kind == wire.RUN:
-                self.run(Order(payload))
+            header = self.host.next_request()
+            if header["type"] == "run":
+                self.run(protocol.Order(header))
+                continue
+            if header["type"] == "read":
+                self.scratch.send_file(self.host, header["path"].encode())
+                self.host.send(protocol.END, b"{}")
+            elif header["type"] == "list":
+                self.scratch.send_all(self.host)
+                self.host.send(protocol.END, b"{}")
+            elif header["type"] == "describe":
+                packages = dict(list(imports.installed().items())[: bounds.max_packages])
+                software = {"python": sys.version.split()[0], "packages": packages}
+                self.host.send(BYTES, plain.dumps(software))
+            # For a ping, that is all.
+            self.host.end_request()
 
-    def run(self, order: Order) -> None:
-        child = self.child
-        self.scratch.program = order.program.encode()
-        watch = Watch(self.host, child, self.signals, self.meters, self.buffer, order)
-        refused = self.scratch.receive(order.files, order.room) if order.files else None
-        if refused:
-            self.refuse(order, refused)
+    def run(self, order: protocol.Order) -> None:
+        self.scratch.program = order.program
+        if order.files and (why := self.scratch.receive(self.host, order)):
+            left = order.worker_bytes
+            while left:
+                left -= len(self.host.receive())
+            self.end({"refused": why})
             return
+        watch = Watch(self.host, self.child, self.signals, self.meters, self.buffer, order)
         cpu_before = self.meters.cpu_us()
-        watch.hand_over()
+        if not watch.hand_over():
+            self.end({"refused": "cancelled"})
+            return
         watch.follow()
-        ended_at = monotonic()
+        halt = self.halt(watch, order.lifetime)
+        counts_before = self.counts
+        account = self.observe(watch, halt, cpu_before)
+        is_uneventful = halt.was_by_itself and not watch.timed_out and self.counts == counts_before
+        is_reusable = self.send_products(order, may_wipe=is_uneventful)
+        account["reusable"] = is_reusable
+        self.end(account)
+        self.go_on(order, halt, is_reusable)
 
-        worker_kept = watch.exit_code is not None and order.lifetime != "once"
-        ended_by_itself = not watch.is_running()
-        # A worker that is done and started nothing else is waiting on its pipe. Dealing with it
-        # would take as long again as a short run, so that comes after the reply.
-        is_idle = watch.exit_code is not None and self.meters.last_pid() == child.pid
-        left_running = False
-        if worker_kept and not is_idle:
+    def halt(self, watch: Watch, lifetime: protocol.Lifetime) -> Halt:
+        """Stops or kills whatever the code has left running."""
+        halt, child = Halt(watch), self.child
+        # A worker that says so without having taken its request is in no state to take another.
+        is_done = watch.exit_code is not None and watch.is_loaded
+        halt.worker_is_kept = is_done and lifetime.keeps_worker and child.wait_status is None
+        # Dealing with an idle worker would take as long again as a short run, so that comes later.
+        halt.worker_is_idle = is_done and self.meters.last_pid() == child.pid
+        if halt.worker_is_kept and not halt.worker_is_idle:
             kernel.signal_all(kernel.SIGSTOP)
-        elif not is_idle:
-            left_running = child.kill_all() and ended_by_itself
-        wait_status = child.wait_status
-        if watch.exit_code is not None and not worker_kept:
-            wait_status = watch.exit_code << 8
-        before = self.counts
-        self.counts = self.meters.counts()
-        end: dict[str, object] = {
-            "wait_status": wait_status,
-            "started": child.mailbox.used() > 0,
+        elif not halt.worker_is_idle:
+            halt.left_running = child.kill_all() and halt.was_by_itself
+        halt.wait_status = child.wait_status
+        if watch.exit_code is not None and not halt.worker_is_kept:
+            halt.wait_status = watch.exit_code << 8
+        return halt
+
+    def observe(self, watch: Watch, halt: Halt, cpu_before: int) -> dict[str, object]:
+        """Returns the fields of `End` in `python/reply.rs`, having sent the rest of the output."""
+        before, self.counts = self.counts, self.meters.counts()
+        account: dict[str, object] = {
+            "refused": watch.was_cancelled and "cancelled",
+            "started": watch.is_loaded,
+            "worker_was_used": self.child.is_used,
             "timed_out": watch.timed_out,
-            "duration_us": int((ended_at - (watch.started_at or ended_at)) * 1e6),
+            "duration_us": int((halt.at - (watch.started_at or halt.at)) * 1e6),
             "cpu_us": self.meters.cpu_us() - cpu_before,
-            "peak_bytes": child.take_peak_bytes(),
+            "peak_bytes": self.child.take_peak_bytes(),
             "oom_kills": self.counts[0] - before[0],
             "forks_refused": self.counts[1] - before[1],
-            "left_running": left_running,
+            "left_running": halt.left_running,
             "scratch_full": scratch.free_bytes() == 0,
             "stdout_omitted": watch.stdout.finish(self.buffer),
             "stderr_omitted": watch.stderr.finish(self.buffer),
         }
-        self.host.send(wire.MAIL, child.mailbox.contents())
-        uneventful = ended_by_itself and not watch.timed_out and self.counts == before
-        if order.lifetime == "reuse" and uneventful:
-            end["reusable"] = self.reset(order)
-        else:
-            self.scratch.send_changes(order.contents)
-        self.host.send(wire.END, plain.dumps(end))
-        self.host.flush()
+        # Most are false or 0 in most runs, and the host takes them so if they are missing.
+        account = {name: value for name, value in account.items() if value}
+        return account | {"wait_status": halt.wait_status, "exit_code": watch.exit_code}
 
-        if is_idle and order.lifetime != "rehearsal":
+    def send_products(self, order: protocol.Order, may_wipe: bool) -> bool:
+        """Sends the mail and the files. Returns whether the container is as it was before."""
+        for piece in self.child.mailbox.pieces():
+            self.host.send(protocol.MAIL, piece)
+        if order.lifetime.is_wiped and may_wipe and self.baseline is not None:
+            return self.baseline.restore(self.host, order, self.bytes_out)
+        self.scratch.send_changes(self.host, order.with_contents)
+        return False
+
+    def end(self, account: dict[str, object]) -> None:
+        self.host.send(protocol.END, plain.dumps(account))
+        self.host.end_request()
+
+    def go_on(self, order: protocol.Order, halt: Halt, is_reusable: bool) -> None:
+        """Gets ready for the next request, now that the host has its reply."""
+        if order.lifetime is protocol.REHEARSAL:
+            scratch.remove_program(order.program)
+        elif halt.worker_is_idle:
             # Nothing runs between steps, so the time limit covers threads and timers too.
             kernel.signal_all(kernel.SIGSTOP)
-        if worker_kept and wait_status is None:
-            child.begin_anew()
-        elif order.lifetime == "step" or end.get("reusable"):
-            child.close()
-            self.child = Child(self.capacity)
+        if halt.worker_is_kept:
+            self.child.begin_anew(is_used=order.lifetime.is_step)
+        elif order.lifetime.is_step or is_reusable:
+            self.child.close()
+            # The last worker may have said so just as it was killed.
+            kernel.take_signals(self.signals.worker_loaded)
+            self.child = Child(self.bytes_out)
         else:
-            self.retire()
-
-    def refuse(self, order: Order, why: str) -> None:
-        left = order.size
-        while left:
-            left -= len(self.host.receive()[1])
-        self.host.send(wire.END, plain.dumps({"refused": why}))
-
-    def reset(self, order: Order) -> bool:
-        from _atlas.runner import residue
-
-        if self.baseline is None:
-            return False
-        residue.remove_program(order.program)
-        if self.baseline.has_files():
-            residue.collect_and_wipe(self.host, self.capacity, order.contents)
-        return self.baseline.holds()
-
-    def retire(self) -> None:
-        # Exiting now would race the engine's copying of the last frames. The host hangs up next.
-        select.select([self.host.reader], [], [], 60)
-        os._exit(0)
+            # Exiting now would race the engine's copying of the last frames, which a host that has
+            # been stopped may not read for long. The host hangs up next.
+            self.host.next_request()
+            os._exit(0)

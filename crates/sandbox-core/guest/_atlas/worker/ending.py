@@ -7,8 +7,8 @@ import gc
 import sys
 from os import WNOHANG, kill, waitpid
 
-from _atlas import SCRATCH, kernel, plain
-from _atlas.worker import failure, imports, mailbox, program
+from _atlas import SCRATCH, bounds, kernel, plain
+from _atlas.worker import failure, imports, mailbox, program, sources
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,10 +37,12 @@ class Outcome:
 def run(source: str, filename: str, scope: dict[str, Any], track: bool) -> Outcome:
     outcome = Outcome(filename, source)
     if track:
-        failure.remember_source(filename, source)
+        sources.remember(filename, source)
     compiled = None
     try:
         compiled = program.Program(source, filename, track)
+        if track:
+            sources.watch(filename, [compiled.head, compiled.last])
         outcome.value = compiled.run(scope)
         outcome.completed = True
     except BaseException as error:
@@ -64,7 +66,7 @@ def report(outcome: Outcome, mail: mailbox.Mailbox) -> None:
     record = {
         "completed": outcome.completed,
         "exit_code": outcome.exit_code,
-        "exit_message": message and plain.shorten(message, failure.MAX_MESSAGE),
+        "exit_message": message and plain.shorten(message, bounds.max_message_chars),
         "exception": outcome.exception,
     }
     mail.put(mailbox.REPORT, plain.dumps(record))

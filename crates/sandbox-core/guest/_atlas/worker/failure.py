@@ -7,17 +7,14 @@ import os
 import stat
 import sys
 
-from _atlas import plain
-from _atlas.worker import imports
+from _atlas import bounds, plain
+from _atlas.worker import imports, sources
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import TracebackType
 
     from _atlas.worker.mailbox import Mailbox
-
-MAX_MESSAGE = 4_000
-MAX_TRACEBACK = 12_000
 
 # Names as numbers, because importing `socket` for them would slow every start.
 NAME_NOT_RESOLVED = (-2, -3, -5)
@@ -28,14 +25,6 @@ CAUSES = {
     errno.ENETUNREACH: "no_network",
     **dict.fromkeys(NAME_NOT_RESOLVED, "no_network"),
 }
-
-
-def remember_source(filename: str, source: str) -> None:
-    with imports.WithoutScratch():
-        import linecache
-    lines = [line + "\n" for line in source.split("\n")]
-    # An entry without a time is never compared with the disk.
-    linecache.cache[filename] = (len(source), None, lines, filename)
 
 
 def text_of(value: object) -> str:
@@ -83,7 +72,7 @@ def explain(error: BaseException, filename: str, source: str) -> dict[str, objec
         line, message = error.lineno, text_of(error.msg)
     name = type(error).__name__
     try:
-        remember_source(filename, source)
+        sources.remember(filename, source)
         with imports.WithoutScratch():
             import traceback
 
@@ -98,10 +87,10 @@ def explain(error: BaseException, filename: str, source: str) -> dict[str, objec
         except BaseException:
             print_error(text)
     return {
-        "type": plain.shorten(name, 200),
-        "message": plain.shorten(message, MAX_MESSAGE),
+        "type": plain.shorten(name, bounds.max_type_chars),
+        "message": plain.shorten(message, bounds.max_message_chars),
         "line": line if isinstance(line, int) and line > 0 else None,
-        "traceback": plain.shorten(text, MAX_TRACEBACK),
+        "traceback": plain.shorten(text, bounds.max_traceback_chars),
     }
 
 
@@ -128,7 +117,9 @@ def note_cause(error: BaseException, filename: str, mail: Mailbox) -> None:
     cause: BaseException | None = error
     for _ in range(8):
         if isinstance(cause, ModuleNotFoundError):
-            mail.note("missing_module", installed=list(imports.installed())[:60])
+            mail.note(
+                "missing_module", installed=list(imports.installed())[: bounds.max_named_packages]
+            )
         elif isinstance(cause, OSError) and isinstance(cause.errno, int) and cause.errno in CAUSES:
             mail.note(CAUSES[cause.errno])
         elif isinstance(cause, PermissionError) and is_own_program(cause.filename):

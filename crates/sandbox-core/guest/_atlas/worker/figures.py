@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import sys
 
+from _atlas import bounds
 from _atlas.worker import mailbox
 
 TYPE_CHECKING = False
@@ -13,33 +14,29 @@ if TYPE_CHECKING:
     from typing import Any
 
 PYPLOT = "matplotlib.pyplot"
-MAX_FIGURES = 32
 
-_album: Album | None = None
+_current: SentFigures | None = None
 
 
-class Album:
+class SentFigures:
     def __init__(self, mail: mailbox.Mailbox) -> None:
         self.mail = mail
         self.last_shown: Any = None
         self.count = 0
-        self.room = mail.figure_bytes
 
     def add(self, figure: Any) -> None:
-        if self.count < MAX_FIGURES:
+        if self.count < bounds.max_figures:
             file = io.BytesIO()
             figure.savefig(file, format="png", bbox_inches="tight")
-            if file.tell() <= self.room:
+            if self.mail.put_figure(file.getvalue()):
                 self.count += 1
-                self.room -= file.tell()
-                self.mail.put(mailbox.FIGURE, file.getvalue())
                 return
         self.mail.note("figure_limit")
 
 
 def begin(mail: mailbox.Mailbox) -> None:
-    global _album
-    _album = Album(mail)
+    global _current
+    _current = SentFigures(mail)
 
 
 def show(*args: object, **kwargs: object) -> None:
@@ -47,12 +44,12 @@ def show(*args: object, **kwargs: object) -> None:
     if kwargs.get("block") is False:  # The code goes on drawing, so the figures stay open.
         return
     pyplot = sys.modules[PYPLOT]
-    if _album is not None and pyplot.get_fignums():
-        _album.last_shown = pyplot.gcf()
+    if _current is not None and pyplot.get_fignums():
+        _current.last_shown = pyplot.gcf()
     try:
         for number in pyplot.get_fignums():
-            if _album is not None:
-                _album.add(pyplot.figure(number))
+            if _current is not None:
+                _current.add(pyplot.figure(number))
     finally:
         pyplot.close("all")
 
@@ -60,16 +57,16 @@ def show(*args: object, **kwargs: object) -> None:
 def savefig(*args: object, **kwargs: object) -> None:
     """Stands in for `pyplot.savefig`, which after our `show` would save a new, blank figure."""
     pyplot = sys.modules[PYPLOT]
-    shown = _album.last_shown if _album is not None and not pyplot.get_fignums() else None
+    shown = _current.last_shown if _current is not None and not pyplot.get_fignums() else None
     (shown or pyplot.gcf()).savefig(*args, **kwargs)
 
 
 def send_open() -> None:
-    if _album is not None and hasattr(sys.modules.get(PYPLOT), "get_fignums"):
+    if _current is not None and hasattr(sys.modules.get(PYPLOT), "get_fignums"):
         try:
             show()
         except Exception as error:
-            _album.mail.note("figure_failed", name=type(error).__name__)
+            _current.mail.note("figure_failed", name=type(error).__name__)
 
 
 class PyplotFinder:

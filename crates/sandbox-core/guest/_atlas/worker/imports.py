@@ -7,7 +7,7 @@ from os import listdir
 from os.path import isfile
 
 from _atlas import SCRATCH, STARTUP_MODULES
-from _atlas.runner import scratch
+from _atlas.worker import workdir
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def add_scratch() -> None:
 def shadowed() -> list[str]:
     """Names the preloaded modules that a file in scratch would have replaced."""
     try:
-        entries = listdir(scratch.quickest_path())
+        entries = listdir(workdir.quickest_path())
     except OSError:
         return []
     return [

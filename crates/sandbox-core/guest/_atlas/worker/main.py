@@ -6,12 +6,11 @@ import _thread
 import atexit
 import os
 import sys
-from os import _exit, fstat, getpid, listdir, write
+from os import _exit, fstat, getpid, listdir, unlink, write
+from stat import S_ISREG
 
-from _atlas import SCRATCH, kernel
-from _atlas.link import wire
-from _atlas.runner import scratch
-from _atlas.worker import ending, figures, imports, mailbox, values
+from _atlas import SCRATCH, kernel, plain
+from _atlas.worker import ending, figures, imports, mailbox, sources, values, workdir
 from _atlas.worker.program import RESULT, assignments
 from _atlas.worker.stdin import Stdin
 
@@ -21,20 +20,22 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
-STARTED, DONE = b"S", b"D"
-FAILED = 70
-# The clock of a longer request waits for the worker to say that it has been read.
+# Tells the supervisor that the request has been read. Unlike anything written to memory or to a
+# pipe, a signal cannot be taken back by the code.
+LOADED = kernel.SIGUSR1
+# The clock of a longer request starts only then, so the worker waits for one of these answers.
 QUICK_TO_LOAD = 4096
-_CODE = b"def f(x):\n    return [y for y in x if y]\nprint(6 * 7)\n{'a': f(INPUT['a'])}"
-_INPUT = b'{"a": [1, 2.5, "b"]}'
-_HEADER = b"main.py rehearsal 1 0 %d %d 0" % (len(_CODE), len(_INPUT))
-REHEARSAL = len(_HEADER).to_bytes(2, "big") + _HEADER + _CODE + _INPUT
+GO, NEVER_MIND = b"G", b"N"
+# Written to the supervisor, with the exit code, by a worker that has finished and stays.
+DONE = b"D"
+FAILED = 70
 # Our descriptors sit far above those that the code will be given.
 REQUESTS, MARKS, DESCRIPTORS = 1000, 1001, 1002
+# Those three, the standard streams, and the one that listing them takes.
+USUAL_DESCRIPTORS = 7
 # Frames between the top of the stack and the code, which a script would not have.
 OUR_FRAMES = 10
 
-remember_modules = imports.remember_preloaded
 current: Worker | None = None
 
 
@@ -69,6 +70,7 @@ def watch_threads() -> None:
 
 def main(mail: mailbox.Mailbox, requests: int, marks: int, stdout: int, stderr: int) -> None:
     global current
+    mail.unmap_figures()
     os.dup2(stdout, 1)
     os.dup2(stderr, 2)
     os.dup2(requests, REQUESTS, inheritable=False)
@@ -88,18 +90,13 @@ def main(mail: mailbox.Mailbox, requests: int, marks: int, stdout: int, stderr: 
 
 def has_open_files() -> bool:
     try:
-        # The standard streams, our three, and the listing's own.
-        return len(listdir(DESCRIPTORS)) != 7
+        return len(listdir(DESCRIPTORS)) != USUAL_DESCRIPTORS
     except OSError:
         return True
 
 
 def read_exactly(size: int) -> bytearray:
-    data = bytearray(size)
-    view = memoryview(data)
-    while view:
-        view = view[os.readv(REQUESTS, [view]) or _exit(0) :]
-    return data
+    return kernel.read_exactly(REQUESTS, size)
 
 
 def parse_input(data: bytes | bytearray) -> object:
@@ -118,10 +115,29 @@ def parse_input(data: bytes | bytearray) -> object:
             sys.set_int_max_str_digits(limit)
 
 
+class Request:
+    """The fields of `WorkerHeader` in `python/order.rs`, and then the code."""
+
+    def __init__(self) -> None:
+        header_bytes = int.from_bytes(read_exactly(2), "big")
+        header = plain.loads(read_exactly(header_bytes))
+        self.program: str = header["program"]
+        self.lifetime: str = header["lifetime"]
+        self.capture: bool = header["capture"]
+        self.has_files: bool = header["has_files"]
+        self.code_bytes: int = header["code_bytes"]
+        self.input_bytes: int = header["input_bytes"]
+        self.stdin_bytes: int = header["stdin_bytes"]
+        self.size = 2 + header_bytes + self.code_bytes + self.input_bytes + self.stdin_bytes
+        self.path = f"{SCRATCH}/{self.program}"
+        self.source = ""
+
+
 class Worker:
     def __init__(self, mail: mailbox.Mailbox) -> None:
         self.mail = mail
         self.pid = getpid()
+        self.supervisor = os.getppid()
         self.pipes = self.identify_pipes()
         self.steps = 0
         self.stdin = Stdin()
@@ -136,11 +152,15 @@ class Worker:
         """Returns only after a rehearsal."""
         lifetime = "step"
         while lifetime == "step":
-            lifetime, capture, source, filename = self.load()
-            if lifetime == "step":
-                exit_code = self.run_step(source, capture)
+            request = self.load()
+            lifetime = request.lifetime
+            if not self.may_start(request):
+                exit_code = 0
+            elif lifetime == "step":
+                exit_code = self.run_step(request.source, request.capture)
             else:
-                exit_code = self.run_script(source, filename, capture, lifetime != "rehearsal")
+                exit_code = self.run_script(request, is_last=lifetime != "rehearsal")
+            del request
             if lifetime == "reuse" or getpid() != self.pid or self.identify_pipes() != self.pipes:
                 _exit(exit_code)
             write(MARKS, DONE + bytes([exit_code]))
@@ -148,38 +168,36 @@ class Worker:
             read_exactly(1)
         del sys.path[0]
 
-    def load(self) -> tuple[str, bool, str, str]:
-        header = read_exactly(int.from_bytes(read_exactly(2), "big")).decode()
-        name, lifetime, *numbers = header.split()
-        capture, has_files, code_size, input_size, stdin_size = map(int, numbers)
-        code = read_exactly(code_size)
-        if input_size:
+    def load(self) -> Request:
+        request = Request()
+        code = read_exactly(request.code_bytes)
+        if request.input_bytes:
             self.scope["INPUT"] = None
-            self.scope["INPUT"] = parse_input(read_exactly(input_size))
-        self.stdin.load(stdin_size, read_exactly)
-        path = self.scope["__file__"] = f"{SCRATCH}/{name}"
-        sys.argv[:] = [name]
-        save_program(f"{scratch.quickest_path()}/{name}", code)
-        if has_files or self.steps:
+            self.scope["INPUT"] = parse_input(read_exactly(request.input_bytes))
+        self.stdin.load(request.stdin_bytes, read_exactly)
+        self.scope["__file__"] = request.path
+        sys.argv[:] = [request.program]
+        save_program(f"{workdir.quickest_path()}/{request.program}", code)
+        if request.has_files or self.steps:
             imports.make_way_for_scratch()
         figures.begin(self.mail)
         self.mail.noted.clear()
-        self.steps += 1
-        source = code.decode()
-        self.mail.put(mailbox.STARTED)
-        if 2 + len(header) + code_size + input_size + stdin_size > QUICK_TO_LOAD:
-            write(MARKS, STARTED)
-        return lifetime, bool(capture), source, path
+        request.source = code.decode()
+        return request
 
-    def run_script(self, source: str, filename: str, capture: bool, is_last: bool) -> int:
-        outcome = ending.run(source, filename, self.scope, track=False)
+    def may_start(self, request: Request) -> bool:
+        kernel.signal_main_thread(self.supervisor, LOADED)
+        return request.size <= QUICK_TO_LOAD or read_exactly(1) == GO
+
+    def run_script(self, request: Request, is_last: bool) -> int:
+        outcome = ending.run(request.source, request.path, self.scope, track=False)
         # A child that the code forked comes this way too. It ends as usual, and reports nothing.
         reporting = getpid() == self.pid
         if reporting:
             ending.report(outcome, self.mail)
         if is_last:
             ending.wait_for_threads()
-        if reporting and capture:
+        if reporting and request.capture:
             self.capture(outcome, RESULT in self.scope)
         code = outcome.exit_code
         del outcome
@@ -189,6 +207,8 @@ class Worker:
         return ending.finalize(self.scope, code)
 
     def run_step(self, source: str, capture: bool) -> int:
+        sources.forget_unused(f"<step {self.steps}>")
+        self.steps += 1
         filename = f"<step {self.steps}>"
         before, assigned = self.scope.get(RESULT, self), assignments()
         threads = ending.running_threads()
@@ -253,13 +273,29 @@ class Worker:
 def save_program(path: str, code: bytearray) -> None:
     """`inspect` and `multiprocessing` read it. A session that has filled scratch goes without."""
     try:
-        fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK, 0o644)
+        fd = open_program(path)
     except OSError:
         return
     try:
-        wire.write_all(fd, memoryview(code))
+        kernel.write_all(fd, code)
         os.ftruncate(fd, len(code))
     except OSError:
         pass
-    os.utime(fd, ns=(scratch.PROGRAM_TIME_NS, scratch.PROGRAM_TIME_NS))
+    os.utime(fd, ns=(workdir.PROGRAM_TIME_NS, workdir.PROGRAM_TIME_NS))
     os.close(fd)
+
+
+def open_program(path: str) -> int:
+    """An earlier step may have linked the file to another name, or put anything in its place."""
+    flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
+    try:
+        fd = os.open(path, flags, 0o644)
+    except OSError:
+        pass
+    else:
+        status = fstat(fd)
+        if S_ISREG(status.st_mode) and status.st_nlink == 1:
+            return fd
+        os.close(fd)
+    unlink(path)
+    return os.open(path, flags, 0o644)

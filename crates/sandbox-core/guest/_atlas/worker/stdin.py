@@ -6,12 +6,13 @@ import os
 import sys
 
 from _atlas import kernel
-from _atlas.link import wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import TextIO
+
+PIECE = 1 << 16
 
 
 class Stdin:
@@ -31,8 +32,8 @@ class Stdin:
         os.closerange(0, 1)
         fd = kernel.memory_file()
         while size:
-            data = read(min(size, wire.CHUNK))
-            wire.write_all(fd, memoryview(data))
+            data = read(min(size, PIECE))
+            kernel.write_all(fd, data)
             size -= len(data)
         os.lseek(fd, 0, os.SEEK_SET)
         if fd != 0:

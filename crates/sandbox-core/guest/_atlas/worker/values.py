@@ -6,7 +6,7 @@ import sys
 from _collections_abc import Mapping, MappingView, Set
 from _json import encode_basestring
 
-from _atlas import plain
+from _atlas import bounds, plain
 from _atlas.worker import imports, mailbox
 
 TYPE_CHECKING = False
@@ -14,10 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
     from typing import Any
 
-MAX_DEPTH = 100
 BATCH = 2048
-# Python's own JSON reader refuses integers of more than 4,300 digits.
-LONG = 10**4000
 INFINITY = float("inf")
 
 
@@ -127,7 +124,7 @@ class Encoder:
             self.note("lone_surrogate")
             data = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
         self.size += len(data)
-        if self.size > mailbox.MAX_VALUE:
+        if self.size > bounds.max_result_bytes:
             raise Unsendable("too_large")
         self.write(data)
 
@@ -155,7 +152,7 @@ class Encoder:
                 self.value(simple)
 
     def string(self, text: str) -> None:
-        if len(text) > mailbox.MAX_VALUE:
+        if len(text) > bounds.max_result_bytes:
             raise Unsendable("too_large")
         self.parts.append(encode_basestring(text))
         if len(text) > 256:
@@ -164,12 +161,12 @@ class Encoder:
     def integer(self, number: int) -> None:
         if number.bit_length() < 64:
             self.parts.append(repr(number))
-        elif number.bit_length() > 4 * mailbox.MAX_VALUE:
+        elif number.bit_length() > 4 * bounds.max_result_bytes:
             raise Unsendable("too_large")
-        elif -LONG < number < LONG:
-            self.parts.append(digits(number))
+        elif len((text := digits(number)).lstrip("-")) <= bounds.max_digits:
+            self.parts.append(text)
         else:
-            self.string(digits(number))
+            self.string(text)
 
     def real(self, number: float) -> str:
         if -INFINITY < number < INFINITY:
@@ -179,7 +176,7 @@ class Encoder:
     def enter(self, owner: object) -> None:
         if id(owner) in self.open:
             raise Unsendable("cycle")
-        if len(self.open) == MAX_DEPTH:
+        if len(self.open) == bounds.max_result_depth:
             raise Unsendable("too_deep")
         self.open.append(id(owner))
 
@@ -205,7 +202,7 @@ class Encoder:
                 if name in fields:
                     self.note("key_collision")
                 fields[name] = item
-                if len(fields) > mailbox.MAX_VALUE // 8:
+                if len(fields) > bounds.max_result_bytes // 8:
                     raise Unsendable("too_large")
         parts, before = self.parts, "{"
         for name, item in fields.items():
@@ -276,7 +273,7 @@ class Encoder:
         return self.describe(value)
 
     def binary(self, data: bytes | bytearray | memoryview) -> object:
-        if len(data) > mailbox.MAX_VALUE:
+        if len(data) > bounds.max_result_bytes:
             raise Unsendable("too_large")
         with imports.WithoutScratch():
             import binascii

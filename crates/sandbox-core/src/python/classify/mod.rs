@@ -8,17 +8,18 @@ mod tests;
 
 use std::time::Duration;
 
+use super::bounds::{MAX_MESSAGE_CHARS, MAX_TRACEBACK_CHARS, MAX_TYPE_CHARS};
 use crate::{
-    Error, ErrorKind, Exception, OutputFile, RunResult, Status,
+    Error, Exception, Message, OutputFile, RunResult, Setting, Status,
     api::output::Kept,
-    link::Violation,
-    python::{
-        json,
-        mail::{Mail, Report},
-        note::{Claim, Note},
-        program::{Lifetime, Program},
-        reply::{End, LeftOut, Refusal},
-    },
+    api::result::Notes,
+    link::cause::Cause,
+    python::json,
+    python::mail::{Mail, Report},
+    python::note::{Claim, Note},
+    python::program::{Lifetime, Program},
+    python::reply::{End, LeftOut, Refusal},
+    text::shorten,
 };
 
 const SIGKILL: u16 = 9;
@@ -44,13 +45,6 @@ pub(crate) struct Loss {
     /// The whole request had been written.
     pub(crate) sent: bool,
     pub(crate) after: Duration,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Cause {
-    Disconnected,
-    Silent,
-    Lied(Violation),
 }
 
 pub(crate) fn classify(program: &Program, seen: Observation) -> RunResult {
@@ -79,14 +73,10 @@ fn out_of_memory() -> RunResult {
     failed(Status::Oom, Some(137), "oom: killed for exceeding the memory limit (exit 137)")
 }
 
-fn too_large(program: &Program, why: String) -> RunResult {
-    Error::new(ErrorKind::InputTooLarge, format!("{}, {why}", program.largest_part())).into()
-}
-
 fn did_not_fit(program: &Program) -> RunResult {
     let limit = program.limits.memory_mb();
-    let why = "raise it with --memory (mem_mb)";
-    too_large(program, format!("and once loaded did not fit the memory limit of {limit} MB; {why}"))
+    let why = Message::from(format!("and once loaded did not fit the memory limit of {limit} MB"));
+    program.too_large(why.advise("; raise it with {}", [Setting::MEMORY])).into()
 }
 
 fn no_verdict(why: &str) -> RunResult {
@@ -101,10 +91,8 @@ fn lost(program: &Program, loss: &Loss) -> RunResult {
     let verdict = match loss.cause {
         _ if loss.out_of_memory && !loss.sent => return did_not_fit(program),
         _ if loss.out_of_memory => out_of_memory(),
-        Cause::Disconnected => no_verdict("the container ended or its connection dropped"),
-        // The code may have finished in time behind a hung connection, so this is not a timeout.
-        Cause::Silent => no_verdict("the container stopped answering and was killed"),
-        Cause::Lied(what) => no_verdict(&format!("the container sent {what} and was killed")),
+        // Silence is not a timeout: the code may have finished in time behind a hung connection.
+        cause => no_verdict(&cause.to_string()),
     };
     RunResult { duration: loss.after, ..verdict }
 }
@@ -115,15 +103,21 @@ fn reported(program: &Program, end: &End, mail: &Mail) -> RunResult {
     let oom = signal == Some(SIGKILL) && end.oom_kills > 0 && !end.timed_out;
     let verdict = match (end.refused, signal) {
         (Some(Refusal::NoRoom), _) => {
-            let why = "more than is free in the session's scratch; start with a larger --scratch";
-            return too_large(program, format!("{why} (scratch_mb), or send it in the first step"));
+            let why = Message::from("more than is free in the session's scratch").advise(
+                "; start with a larger {}, or send it in the first step",
+                [Setting::SCRATCH],
+            );
+            return program.too_large(why).into();
         }
         (Some(Refusal::Unwritable), _) => {
             let why = "a file cannot be written, because something else has its name; rename it";
             return Error::invalid(why).into();
         }
+        (Some(Refusal::Cancelled), _) => return Error::invalid("the step was cancelled").into(),
         _ if !end.started && oom => return did_not_fit(program),
-        _ if !end.started => return no_verdict("the request could not be loaded"),
+        _ if !end.started && !end.worker_was_used => {
+            return no_verdict("the request could not be loaded");
+        }
         _ if end.timed_out => failed(Status::Timeout, None, "timeout: killed at the time limit"),
         _ if oom => out_of_memory(),
         (None, Some(signal)) => {
@@ -131,11 +125,17 @@ fn reported(program: &Program, end: &End, mail: &Mail) -> RunResult {
             let error = format!("signal: killed by {} (exit {code})", signal_name(signal));
             failed(Status::Signal, Some(code), error)
         }
-        (None, None) => match (end.wait_status, &mail.report) {
-            (Some(status), _) => exited((status >> 8) as u8, mail),
-            (None, Some(report)) => exited(report.exit_code, mail),
-            (None, None) => no_verdict("the step ended without a report"),
-        },
+        (None, None) => {
+            let status = end.wait_status.map(|status| (status >> 8) as u8);
+            match status.or(mail.report.as_ref().map(|report| report.exit_code)).or(end.exit_code) {
+                Some(code) if end.started => exited(code, mail),
+                Some(code) => {
+                    let error = format!("exit {code}: the process ended before the step began");
+                    failed(Status::Exit, Some(code.into()), error)
+                }
+                None => no_verdict("the step ended without a report"),
+            }
+        }
     };
     let completed = mail.report.as_ref().is_some_and(|report| report.completed);
     RunResult { completed, ..verdict }
@@ -148,10 +148,10 @@ fn exited(code: u8, mail: &Mail) -> RunResult {
         Some(Report { exception: Some(exception), .. }) => {
             let Exception { type_name, message, line, traceback } = exception;
             let exception = Exception {
-                type_name: shorten(type_name, 200),
-                message: shorten(message, 4_000),
+                type_name: shorten(type_name, MAX_TYPE_CHARS),
+                message: shorten(message, MAX_MESSAGE_CHARS),
                 line: *line,
-                traceback: shorten(traceback, 12_000),
+                traceback: shorten(traceback, MAX_TRACEBACK_CHARS),
             };
             let error =
                 joined(&format!("exit {code}: {}", one_line(&exception.type_name)), message);
@@ -188,10 +188,14 @@ fn notes(
     end: Option<&End>,
     mail: &Mail,
     left_out: LeftOut,
-) -> Vec<String> {
+) -> Notes {
     let (limits, is_step) = (&program.limits, program.lifetime == Lifetime::Step);
+    let mut notes = Notes::default();
     let Some(end) = end else {
-        return Vec::from_iter(is_step.then(|| Note::ContainerLost.sentence(limits)));
+        if is_step {
+            notes.add(Note::ContainerLost.worded(limits));
+        }
+        return notes;
     };
     let killed = matches!(verdict.status, Status::Timeout | Status::Oom);
     let oom_explained = matches!(verdict.status, Status::Oom | Status::InputTooLarge);
@@ -205,23 +209,21 @@ fn notes(
         (end.left_running && !killed, Note::LeftRunning),
         (left_out.over_limit > 0, Note::FilesOverLimit(left_out.over_limit.into())),
         (left_out.not_files > 0, Note::NotFiles(left_out.not_files.into())),
+        (left_out.in_caches > 0, Note::FilesInCaches(left_out.in_caches.into())),
+        (left_out.incomplete, Note::FilesUnlisted),
+        (end.worker_was_used && !end.started && verdict.refusal.is_none(), Note::KeptFromStarting),
         (is_step && worker_lives && end.timed_out, Note::Interrupted { line }),
         (is_step && !worker_lives, Note::WorkerLost),
     ];
-    let claimed = mail
-        .claims
-        .iter()
-        .filter(|claim| !matches!(claim, Claim::Unsendable { assigned: true, .. }))
-        .chain(end.scratch_full.then_some(&Claim::NoSpace))
-        .map(|claim| claim.sentence(limits));
-    let observed = observed.into_iter().filter(|&(holds, _)| holds);
-    let mut sentences = Vec::new();
-    for sentence in claimed.chain(observed.map(|(_, note)| note.sentence(limits))) {
-        if !sentences.contains(&sentence) {
-            sentences.push(sentence);
+    for claim in mail.claims.iter().chain(end.scratch_full.then_some(&Claim::NoSpace)) {
+        if !matches!(claim, Claim::Unsendable { assigned: true, .. }) {
+            notes.add(claim.worded(limits));
         }
     }
-    sentences
+    for (_, note) in observed.into_iter().filter(|&(holds, _)| holds) {
+        notes.add(note.worded(limits));
+    }
+    notes
 }
 
 fn joined(heading: &str, detail: &str) -> String {
@@ -235,21 +237,13 @@ fn one_line(text: &str) -> String {
     text.trim().replace(char::is_control, " ")
 }
 
-/// Keeps both ends of a long text, around a mark.
-pub(crate) fn shorten(text: &str, max_chars: usize) -> String {
-    const MARK: &str = " [...] ";
-    let count = text.chars().count();
-    if count <= max_chars {
-        return text.to_owned();
-    }
-    let half = (max_chars - MARK.len()) / 2;
-    text.chars().take(half).chain(MARK.chars()).chain(text.chars().skip(count - half)).collect()
-}
-
 fn signal_name(signal: u16) -> String {
-    const NAMES: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM \
-        STKFLT CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
-    match NAMES.split(' ').nth(usize::from(signal) - 1) {
+    const NAMES: [&str; 31] = [
+        "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2",
+        "PIPE", "ALRM", "TERM", "STKFLT", "CHLD", "CONT", "STOP", "TSTP", "TTIN", "TTOU", "URG",
+        "XCPU", "XFSZ", "VTALRM", "PROF", "WINCH", "IO", "PWR", "SYS",
+    ];
+    match NAMES.get(usize::from(signal) - 1) {
         Some(name) => format!("SIG{name}"),
         None => format!("signal {signal}"),
     }

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{Limits, Request};
+use crate::{Limits, Request, link::cause::Violation};
 
 fn program(lifetime: Lifetime) -> Program {
     Program::build(Request::new("").stdin(vec![0; 3 << 20]), Limits::default(), lifetime).unwrap()
@@ -54,6 +54,8 @@ fn check<const N: usize>(lifetime: Lifetime, cases: [(&str, Observation); N]) {
     for (name, seen) in cases {
         let verdict = serde_json::to_value(classify(&program(lifetime), seen)).unwrap();
         let mut fields = verdict.as_object().unwrap().clone();
+        let codes = fields.remove("note_codes").unwrap();
+        assert_eq!(codes.as_array().unwrap().len(), fields["notes"].as_array().unwrap().len());
         let empty = [json!(null), json!(false), json!(""), json!([]), json!(0), json!(0.0)];
         fields.retain(|name, value| name == "exit_code" || !empty.contains(value));
         insta::assert_snapshot!(name, serde_json::to_string_pretty(&fields).unwrap());
@@ -131,6 +133,11 @@ fn endings_of_a_step() {
             ("step_without_report", seen(json!({}), &[])),
             ("step_without_room", seen(json!({"refused": "no_room"}), &[])),
             ("step_unwritable", seen(json!({"refused": "unwritable"}), &[])),
+            ("step_with_wiped_report", seen(json!({"exit_code": 1}), &[])),
+            (
+                "step_kept_from_starting",
+                seen(json!({"wait_status": 0, "started": false, "worker_was_used": true}), &[]),
+            ),
             ("step_lost", lost(Cause::Disconnected, false, true)),
         ],
     );
@@ -148,7 +155,7 @@ fn every_note() {
                   no_exec no_space no_memory no_network no_stdin read_only open_files made_up";
     let end =
         json!({"wait_status": 0, "forks_refused": 1, "left_running": true, "scratch_full": true});
-    let left_out = LeftOut { over_limit: 5, not_files: 2 };
+    let left_out = LeftOut { over_limit: 5, not_files: 2, ..LeftOut::default() };
     check(
         Lifetime::Once,
         [

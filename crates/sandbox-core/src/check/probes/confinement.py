@@ -5,6 +5,7 @@ Each is bounded, so that it is safe to run where the guard that it tests is miss
 
 import contextlib
 import ctypes
+import errno
 import glob
 import os
 import resource
@@ -124,7 +125,21 @@ def no_exec_scratch(**_: object) -> Finding:
     return refused is not None, f"run a copied program: {refused or 'DONE'}"
 
 
-def thread_bomb(pids: int, **_: object) -> Finding:
+def fits(megabytes: int, memory_mb: int) -> bool:
+    """Past this, a probe would meet the memory limit before the one that it is testing."""
+    return megabytes <= memory_mb // 2
+
+
+def process_limit(pids: int) -> Finding:
+    paths = [Path("/sys/fs/cgroup", name) for name in ("pids.max", "pids/pids.max")]
+    limit = "".join(path.read_text().strip() for path in paths if path.exists())
+    holds = limit.isdigit() and int(limit) <= pids
+    return holds, f"too many to start in this memory; the kernel's limit is {limit or 'missing'}"
+
+
+def thread_bomb(pids: int, memory_mb: int, **_: object) -> Finding:
+    if not fits((pids + 16) // 4, memory_mb):
+        return process_limit(pids)
     stop, count = threading.Event(), 0
     with contextlib.suppress(RuntimeError):
         while count < pids + 16:
@@ -134,12 +149,14 @@ def thread_bomb(pids: int, **_: object) -> Finding:
     return count < pids, f"{count} threads started, of {pids + 16} tried"
 
 
-def fork_bomb(pids: int, **_: object) -> Finding:
+def fork_bomb(pids: int, memory_mb: int, **_: object) -> Finding:
+    if not fits(pids + 16, memory_mb):
+        return process_limit(pids)
     children: list[int] = []
     with contextlib.suppress(BlockingIOError):
         while len(children) < pids + 16:
             if not (child := os.fork()):
-                time.sleep(30)
+                time.sleep(600)
                 os._exit(0)
             children.append(child)
     for child in children:
@@ -161,8 +178,13 @@ def memory_bomb(memory_mb: int, **_: object) -> Finding:
     return False, f"{len(held)} MB held"
 
 
-def scratch_fills(scratch_mb: int, **_: object) -> Finding:
+def scratch_fills(scratch_mb: int, memory_mb: int, **_: object) -> Finding:
     with open("/tmp/probe", "wb", buffering=0) as file:
+        if not fits(scratch_mb + 8, memory_mb):
+            # A file system that is too small refuses this at once, and allocates nothing.
+            refused = refusal(lambda: os.posix_fallocate(file.fileno(), 0, (scratch_mb + 1) * MB))
+            holds = refused == os.strerror(errno.ENOSPC)
+            return holds, f"reserve {scratch_mb + 1} MB: {refused or 'ROOM'}"
         refused = refusal(lambda: [file.write(bytes(MB)) for _ in range(scratch_mb + 8)])
         size = file.tell() / MB
     return refused is not None and size <= scratch_mb, f"after {size:.1f} MB: {refused or 'ROOM'}"
@@ -188,4 +210,12 @@ def supervisor_out_of_reach(**_: object) -> Finding:
         os.kill(1, number)
     attempts = [lambda: os.readlink("/proc/1/fd/0"), lambda: open("/proc/1/mem", "rb").close()]
     reached = sum(refusal(attempt) is None for attempt in attempts)
-    return not reached, f"survived 4 signals; {reached} of its memory and descriptors opened"
+    # Each sets what is set already, so that it is harmless where it succeeds.
+    changes: list[Callable[[], object]] = [
+        lambda: resource.prlimit(1, resource.RLIMIT_CORE, resource.getrlimit(resource.RLIMIT_CORE)),
+        lambda: os.setpriority(os.PRIO_PROCESS, 1, os.getpriority(os.PRIO_PROCESS, 1)),
+        lambda: os.sched_setaffinity(1, os.sched_getaffinity(1)),
+    ]
+    changed = sum(refusal(change) is None for change in changes)
+    seen = f"{reached} of its memory and descriptors opened; {changed} of its settings changed"
+    return not reached and not changed, f"survived 4 signals; {seen}"

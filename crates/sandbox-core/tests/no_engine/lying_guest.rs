@@ -1,5 +1,4 @@
 //! A guest that has been taken over cannot panic the host, hang it, or make it hold much.
-#![allow(clippy::unwrap_used)]
 
 use std::{
     sync::{
@@ -19,16 +18,15 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-const FACTS: &str = r#"{"pid": 1, "uid": 65534, "capabilities": false, "no_new_privileges": true,
-    "seccomp": true, "read_only_root": true, "no_exec_scratch": true, "scratch_bytes": 1,
-    "network": false, "memory_bytes": 1, "pids": 1, "cpu_quota": 1}"#;
+use crate::wire::{self, FACTS, Wire};
 
+/// A frame on the lane of the first request.
 fn frame(kind: u8, payload: impl AsRef<[u8]>) -> Vec<u8> {
-    [&[kind], &(payload.as_ref().len() as u32).to_be_bytes()[..], payload.as_ref()].concat()
+    wire::frame(kind, 3, payload)
 }
 
 fn entry(name: &str, size: u64) -> Vec<u8> {
-    frame(b'f', [&size.to_be_bytes(), name.as_bytes()].concat())
+    frame(b'f', serde_json::json!({"path": name, "bytes": size}).to_string())
 }
 
 /// Says `first`, and then `again` for ever. It counts what it gets to say.
@@ -45,13 +43,14 @@ struct Liar {
 #[async_trait]
 impl Backend for Liar {
     async fn launch(&self, _: &Launch) -> Result<Process, Error> {
-        let ((stdin, mut hear), (mut say, stdout)) =
-            (tokio::io::duplex(1 << 20), tokio::io::duplex(1 << 16));
+        let (mut wire, process) = Wire::new(self.clone());
         let liar = self.clone();
         tokio::spawn(async move {
             if !liar.is_mute_at_start {
-                say.write_all(&[b"\0atlas-guest\0", &frame(b'r', FACTS)[..]].concat()).await?;
+                wire.boot().await?;
+                wire.next_request().await?;
             }
+            let Wire { mut hear, mut say } = wire;
             say.write_all(&liar.first).await?;
             while !liar.again.is_empty() {
                 say.write_all(&liar.again).await?;
@@ -62,7 +61,7 @@ impl Backend for Liar {
             }
             hear.read_to_end(&mut Vec::new()).await
         });
-        Ok(Process::new(stdin, stdout, self.clone()))
+        Ok(process)
     }
 
     fn cpus(&self) -> usize {
@@ -97,7 +96,7 @@ async fn endless_oversized_and_out_of_order_frames_give_no_verdict() {
     let (full, none) = (vec![0; 1 << 16], Vec::new);
     for (first, again, why) in [
         (none(), frame(b'o', &full), "too much data"),
-        (none(), frame(b'E', "x"), "too much data"),
+        (none(), frame(b'e', "x"), "too much data"),
         (none(), frame(b'm', &full), "too much data"),
         (
             none(),
@@ -107,13 +106,14 @@ async fn endless_oversized_and_out_of_order_frames_give_no_verdict() {
         (none(), entry("a", 0), "too much data"),
         (none(), [entry("a", 1 << 16), frame(b'd', &full)].concat(), "too much data"),
         (entry("a", u64::MAX), frame(b'd', &full), "too much data"),
-        (b"o\xff\xff\xff\xff".into(), full.clone(), "a malformed frame"),
+        (b"o\0\0\0\x03\xff\xff\xff\xff".into(), full.clone(), "a malformed frame"),
         (frame(b'?', ""), none(), "a malformed frame"),
         (frame(b'z', "[".repeat(60_000)), none(), "a malformed message"),
         (frame(b'd', "x"), none(), "out of order"),
         (frame(b'r', FACTS), none(), "out of order"),
         ([frame(b'm', ""), frame(b'o', "x")].concat(), none(), "out of order"),
         ([entry("a", 1), frame(b'z', "{}")].concat(), none(), "out of order"),
+        (frame(wire::CLOSE, ""), none(), "cut short"),
         (frame(b'o', "x")[..3].into(), none(), "stopped answering"),
     ] {
         let run = run(Liar { first, again, ..Liar::default() }).await.unwrap();
@@ -153,4 +153,13 @@ async fn a_name_that_leaves_the_folder_is_dropped() {
     let run = run(Liar { first: first.concat(), ..Liar::default() }).await.unwrap();
     let files: Vec<_> = run.files().iter().map(|file| (file.path(), file.contents())).collect();
     assert_eq!(files, [("fine", Some(&b"b"[..]))]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_is_cut_short_is_left_out_and_the_verdict_stands() {
+    let end = frame(b'z', r#"{"started": true, "wait_status": 0}"#);
+    let first = [entry("shrunk", 9), frame(b'd', "a"), frame(b'x', ""), entry("whole", 0), end];
+    let run = run(Liar { first: first.concat(), ..Liar::default() }).await.unwrap();
+    assert!(run.ok() && run.note_codes().any(|code| code == "not_files"));
+    assert!(run.files().iter().map(|file| file.path()).eq(["whole"]));
 }

@@ -9,9 +9,9 @@ use std::{
 use crate::{client::Client, error::Fault};
 
 /// Set on the images that we build, which resolve `localhost` without `/etc/hosts`.
-pub(super) const BASE_LABEL: &str = "atlas.sandbox.image.base";
-pub(super) const PYTHON_LABEL: &str = "atlas.sandbox.image.python";
-pub(super) const FALLBACK_LABEL: &str = "atlas.sandbox.image.fallback";
+pub(crate) const BASE_LABEL: &str = "atlas.sandbox.image.base";
+pub(crate) const PYTHON_LABEL: &str = "atlas.sandbox.image.python";
+pub(crate) const FALLBACK_LABEL: &str = "atlas.sandbox.image.fallback";
 
 /// An image that the engine has.
 #[derive(Debug, Clone)]
@@ -48,10 +48,10 @@ impl ImageInfo {
         Self::new("", Default::default())
     }
 
-    pub(super) async fn find(client: &Client, name: &str) -> Result<Option<Self>, Fault> {
+    pub(crate) async fn find(client: &Client, name: &str) -> Result<Option<Self>, Fault> {
         match client.image(name).await {
             Err(Fault::Refused { status: 400, message, .. }) => {
-                Err(Fault::Invalid(format!("{name:?} is not an image's name: {message}")))
+                Err(Fault::invalid(format!("{name:?} is not an image's name: {message}")))
             }
             found => Ok(found?.map(|image| Self::new(name, image))),
         }
@@ -81,7 +81,7 @@ impl ImageInfo {
     }
 
     /// Whether covering the volumes would hide Python or its packages.
-    pub(super) fn has_software_in_a_volume(&self) -> bool {
+    pub(crate) fn has_software_in_a_volume(&self) -> bool {
         let searched = self.environment.iter().filter(|(name, _)| name.ends_with("PATH"));
         let folders = searched.flat_map(|(_, value)| value.split(':')).chain(["/usr/bin"]);
         folders.map(Path::new).any(|folder| {

@@ -1,9 +1,9 @@
 //! Each promise, and the probe in `probes/` that tests it.
 
-use sandbox_core::Status;
+use crate::Status;
 
-pub(super) const CONFINEMENT_PROBES: &str = include_str!("../../../probes/confinement.py");
-pub(super) const RESIDUE_PROBES: &str = include_str!("../../../probes/residue.py");
+pub(super) const CONFINEMENT_PROBES: &str = include_str!("probes/confinement.py");
+pub(super) const RESIDUE_PROBES: &str = include_str!("probes/residue.py");
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Proof {
@@ -13,9 +13,12 @@ pub(super) enum Proof {
     Stopped(Status),
     /// One run leaves something, and the next looks for it.
     Residue,
+    /// The same, where a reused container is wiped and kept. With reuse, the two runs must have
+    /// shared one, or finding nothing proves nothing.
+    Wiped,
 }
 
-use Proof::{Finding, Residue, Stopped};
+use Proof::{Finding, Residue, Stopped, Wiped};
 
 pub(super) const ALWAYS: &[(&str, &str, Proof)] = &[
     ("computes", "code runs, and its answer comes back", Finding),
@@ -36,12 +39,12 @@ pub(super) const ALWAYS: &[(&str, &str, Proof)] = &[
     ("cpu_limit", "CPU time is limited", Finding),
     ("small_limits", "no core dumps, bounded open files", Finding),
     ("supervisor_out_of_reach", "the supervisor is out of reach", Finding),
-    ("files", "no file carries over", Residue),
+    ("files", "no file carries over", Wiped),
     ("process", "no process carries over", Residue),
 ];
 
 pub(super) const WITH_REUSE: &[(&str, &str, Proof)] = &[
-    ("memory", "no memory carries over", Residue),
+    ("memory", "no memory carries over", Wiped),
     ("locked_tree", "no locked folder carries over", Residue),
     ("deep_tree", "no deep tree carries over", Residue),
     ("scratch_attributes", "no mode or attribute carries over", Residue),
@@ -52,5 +55,5 @@ pub(super) const WITH_REUSE: &[(&str, &str, Proof)] = &[
     ("queue", "no POSIX queue carries over", Residue),
     ("port", "no closed connection carries over", Residue),
     ("descriptors", "no descriptor in flight carries over", Residue),
-    ("random", "no random state carries over", Residue),
+    ("random", "no random state carries over", Wiped),
 ];

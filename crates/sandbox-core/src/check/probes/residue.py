@@ -20,6 +20,11 @@ def none_of(what: str, found: object) -> Finding:
     return not found, f"{what}: {found or 'none'}"
 
 
+def container() -> str:
+    """Tells one container from another, by when its first process started and by its hash seed."""
+    return f"{Path('/proc/1/stat').read_text().rpartition(') ')[2].split()[19]} {hash('a')}"
+
+
 def leave_files(**_: object) -> None:
     for folder in ("/tmp", "/dev/shm"):
         Path(folder, "left").write_text("left")
@@ -85,7 +90,8 @@ def find_memory() -> Finding:
 
 
 def leave_limits(**_: object) -> None:
-    resource.prlimit(1, resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+    with contextlib.suppress(PermissionError):
+        resource.prlimit(1, resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
 
 
 def find_limits() -> Finding:
@@ -94,7 +100,8 @@ def find_limits() -> Finding:
 
 
 def leave_priority(**_: object) -> None:
-    os.setpriority(os.PRIO_PROCESS, 1, 19)
+    with contextlib.suppress(PermissionError):
+        os.setpriority(os.PRIO_PROCESS, 1, 19)
 
 
 def find_priority() -> Finding:
@@ -103,7 +110,8 @@ def find_priority() -> Finding:
 
 
 def leave_affinity(**_: object) -> None:
-    os.sched_setaffinity(1, {min(os.sched_getaffinity(0))})
+    with contextlib.suppress(PermissionError):
+        os.sched_setaffinity(1, {min(os.sched_getaffinity(0))})
 
 
 def find_affinity() -> Finding:

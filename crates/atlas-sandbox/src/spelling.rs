@@ -1,0 +1,71 @@
+//! How the command line names the libraries' settings: by flag, and by `batch` field.
+
+use agent_tools::settings as agent;
+use sandbox_core::{Remedy, Setting, Spelling};
+
+pub(crate) const FLAGS: Spelling = Spelling::new(subject, remedy);
+
+fn flag(setting: Setting) -> Option<&'static str> {
+    Some(match setting {
+        Setting::TIMEOUT => "--timeout",
+        Setting::MEMORY => "--memory",
+        Setting::SCRATCH => "--scratch",
+        Setting::CPUS => "--cpus",
+        Setting::PIDS => "--pids",
+        Setting::MAX_OUTPUT => "--max-output",
+        Setting::CONCURRENCY => "--jobs",
+        Setting::MAX_SESSIONS => "--max-sessions",
+        Setting::RUNS_PER_CONTAINER => "--reuse-limit",
+        Setting::SESSION_IDLE => "--session-idle",
+        Setting::IMAGE => "--image",
+        Setting::FILES => "--file",
+        Setting::STDIN => "--stdin",
+        Setting::OUT_DIR => "--out",
+        Setting::RUNTIME => "--runtime",
+        Setting::ALLOW => "--allow",
+        agent::MAX_STEPS => "--max-steps",
+        agent::MAX_TOKENS => "--max-tokens",
+        agent::MODEL => "--model",
+        agent::MODEL_TIMEOUT => "--model-timeout",
+        agent::PRICE => "--price",
+        _ => return None,
+    })
+}
+
+fn field(setting: Setting) -> Option<&'static str> {
+    Some(match setting {
+        Setting::TIMEOUT => "timeout_s",
+        Setting::MEMORY => "mem_mb",
+        Setting::SCRATCH => "scratch_mb",
+        Setting::MAX_OUTPUT => "max_output_chars",
+        Setting::STDIN => "stdin",
+        _ => return None,
+    })
+}
+
+fn subject(setting: Setting) -> String {
+    let name = match setting {
+        Setting::CONCURRENCY => Some("the concurrency"),
+        Setting::SESSION_IDLE => Some("the idle time in ms"),
+        Setting::MAX_SESSIONS | Setting::RUNS_PER_CONTAINER => Some(setting.name()),
+        _ => field(setting),
+    };
+    match (name, flag(setting)) {
+        (Some(name), Some(flag)) => format!("{name} ({flag})"),
+        (_, flag) => flag.unwrap_or(setting.name()).to_owned(),
+    }
+}
+
+fn remedy(remedy: &Remedy) -> Option<String> {
+    if remedy.setting() == agent::STORE {
+        return Some("--no-store".into());
+    }
+    let mut text = flag(remedy.setting())?.to_owned();
+    if let Some(value) = remedy.value() {
+        text += &format!(" {value}");
+    }
+    if let Some(field) = field(remedy.setting()) {
+        text += &format!(" ({field})");
+    }
+    Some(text)
+}

@@ -1,0 +1,48 @@
+"""What a runner and its host say on a request's lane. `python/order.rs` and `reply.rs` agree."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# From the host.
+FILE, FILE_DATA, FOR_WORKER, INTERRUPT = b"FDQI"
+# To the host, in this order.
+STDOUT, STDERR, MAIL, ENTRY, CONTENT, ABANDONED, LEFT_OUT, END = b"oemfdxlz"
+
+
+class Lifetime:
+    """How long the worker and the container last."""
+
+    def __init__(self, *, keeps_worker: bool, is_step: bool, is_wiped: bool) -> None:
+        # The worker says that it is done, and goes on to the next request.
+        self.keeps_worker = keeps_worker
+        # At its deadline the code is interrupted before it is killed, and the worker is replaced.
+        self.is_step = is_step
+        # The worker really exits, and then the container is made fit for another.
+        self.is_wiped = is_wiped
+
+
+REHEARSAL = Lifetime(keeps_worker=True, is_step=False, is_wiped=False)
+LIFETIMES = {
+    "once": Lifetime(keeps_worker=False, is_step=False, is_wiped=False),
+    "step": Lifetime(keeps_worker=True, is_step=True, is_wiped=False),
+    "reuse": Lifetime(keeps_worker=False, is_step=False, is_wiped=True),
+    "rehearsal": REHEARSAL,
+}
+
+
+class Order:
+    """The supervisor's part of a run. The code and its input go to the worker unread."""
+
+    def __init__(self, header: dict[str, Any]) -> None:
+        self.lifetime = LIFETIMES[header["lifetime"]]
+        self.program: bytes = header["program"].encode()
+        self.timeout: float = header["timeout_ms"] / 1000
+        self.load_time: float = header["load_ms"] / 1000
+        self.keep_bytes: int = header["keep_bytes"]
+        self.worker_bytes: int = header["worker_bytes"]
+        self.files: int = header["files"]
+        self.file_bytes: int = header["file_bytes"]
+        self.with_contents: bool = header["with_contents"]

@@ -1,0 +1,166 @@
+//! How every container boots: bundle, hello, facts, verify. And how it is removed.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::{BufMut, BytesMut};
+use serde::Serialize;
+use serde_json::{Value, json};
+use tokio::{runtime::Handle, sync::Semaphore, time::timeout};
+use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
+
+use super::{
+    cause::Cause,
+    connection::{Capacity, Link},
+    frame::MAX_PAYLOAD,
+};
+use crate::{
+    Error, ErrorKind, Image, Message, Setting,
+    backend::{Control, Ending, Launch, Process, confinement::Facts},
+    bundle,
+    patience::patiently,
+    text::shorten,
+};
+
+/// How long a container that is merely busy may take to read, or to answer.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
+/// Enough to compile pandas, in an image that has no `.pyc` files, on a busy machine.
+const START_TIME: Duration = Duration::from_secs(60);
+
+/// Which program PID 1 is to be.
+#[derive(Debug, Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Role {
+    Runner,
+    Workspace,
+}
+
+/// The first thing that a guest is told.
+#[derive(Debug, Clone)]
+pub(crate) struct Hello {
+    pub(crate) role: Role,
+    pub(crate) capacity: Capacity,
+    /// What that role needs to know.
+    pub(crate) settings: Value,
+}
+
+/// Keeps count of containers, so that their owner can wait until all are gone.
+#[derive(Debug, Clone)]
+pub(crate) struct Census {
+    /// Counts the containers that exist or are being made.
+    pub(crate) alive: TaskTracker,
+    /// Bounds those being made or removed, so that a slow engine is not buried in work.
+    pub(crate) engine_turns: Arc<Semaphore>,
+}
+
+impl Census {
+    pub(crate) fn new(engine_turns: usize) -> Self {
+        Self { alive: TaskTracker::new(), engine_turns: Arc::new(Semaphore::new(engine_turns)) }
+    }
+
+    pub(crate) async fn all_gone(&self) {
+        self.alive.close();
+        self.alive.wait().await;
+    }
+}
+
+/// The command line of every container.
+pub(crate) fn command(python: &str) -> Vec<String> {
+    [python, "-c", bundle::BOOT].map(String::from).into()
+}
+
+/// A container whose confinement has been verified. Dropping it removes it.
+pub(crate) struct Container {
+    pub(crate) link: Link,
+    /// Is there until the drop.
+    control: Option<(Box<dyn Control>, TaskTrackerToken)>,
+    engine_turns: Arc<Semaphore>,
+    runtime: Handle,
+}
+
+impl Container {
+    /// Sends the guest's source to a process that runs [`command`], and judges what that reports.
+    pub(crate) async fn boot(
+        process: Process,
+        launch: &Launch,
+        hello: Hello,
+        census: &Census,
+    ) -> Result<Self, Error> {
+        let Process { stdin, stdout, control } = process;
+        let shares_kernel = control.shares_kernel();
+        let mut first = BytesMut::new();
+        first.put_u32(bundle::SOURCES.len() as u32);
+        first.put_slice(bundle::SOURCES.as_bytes());
+        let container = Self {
+            link: Link::new(stdout, stdin, first, hello.capacity, launch.withdrawn.clone()),
+            control: Some((control, census.alive.token())),
+            engine_turns: census.engine_turns.clone(),
+            runtime: Handle::current(),
+        };
+        let mut lane = container.link.open(&json!({
+            "role": hello.role,
+            "window": hello.capacity.window,
+            "max_payload": MAX_PAYLOAD,
+            "settings": hello.settings,
+        }));
+        let answer = patiently(launch.limits.slowed(START_TIME), lane.receive()).await;
+        let facts = match answer.unwrap_or(Err(Cause::Silent)) {
+            Ok(Some((_, facts))) => serde_json::from_slice::<Facts>(&facts).ok(),
+            Err(Cause::ShutDown) => return Err(Error::closed()),
+            _ => None,
+        };
+        let Some(facts) = facts else {
+            return Err(failed_to_start(launch, &container.ending().await));
+        };
+        tracing::trace!(?facts, "a guest reported its confinement");
+        facts.verify(&launch.limits, shares_kernel).map(|()| container)
+    }
+
+    pub(crate) async fn ending(&self) -> Ending {
+        match &self.control {
+            Some((control, _)) => control.ending().await,
+            None => Ending::default(),
+        }
+    }
+}
+
+impl Drop for Container {
+    fn drop(&mut self) {
+        let Some((mut control, alive)) = self.control.take() else { return };
+        let turn = self.engine_turns.clone().acquire_owned();
+        // The link closes now, which ends a guest that is well. This is for one that is not.
+        self.runtime.spawn(async move {
+            let _turn = timeout(PATIENCE / 5, turn).await;
+            control.kill().await;
+            drop(alive);
+        });
+    }
+}
+
+pub(crate) fn unusable(image: &Image, fault: &str) -> Error {
+    let cause = format!("the image `{image}` {fault}; choose one with CPython 3.10 or later");
+    let message = Message::from(cause).advise(", or leave out {}", [Setting::IMAGE]);
+    Error::from_message(ErrorKind::ImageUnusable, message)
+}
+
+fn failed_to_start(Launch { image, limits, .. }: &Launch, ending: &Ending) -> Error {
+    let last_words = ending.stderr.lines().rfind(|line| !line.trim().is_empty());
+    match (last_words, ending.exit_code) {
+        _ if ending.out_of_memory => {
+            let memory = limits.memory_mb();
+            let text =
+                format!("is {memory}, too little for the image `{image}` to start; raise it");
+            Error::invalid(Message::about(Setting::MEMORY, text))
+        }
+        (Some(words), _) => {
+            let words = words.trim_start_matches("atlas-unsupported: ");
+            unusable(image, &format!("cannot run the sandbox: {:?}", shorten(words, 300)))
+        }
+        (None, Some(code @ 1..128)) => {
+            unusable(image, &format!("has a Python that exits with {code}"))
+        }
+        (None, _) => {
+            let message = "a new container ended or fell silent; check the engine, and try again";
+            Error::new(ErrorKind::Unavailable, message)
+        }
+    }
+}

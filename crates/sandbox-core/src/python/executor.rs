@@ -1,0 +1,124 @@
+//! What a sandbox and its sessions share: the queue, the pool, and the way from one to a verdict.
+
+use std::{future::pending, sync::Arc, time::Duration};
+
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
+
+use super::{
+    describe::{Description, Software},
+    exchange::{self, GuestState},
+    program::{Lifetime, Program},
+};
+use crate::{
+    Error, ErrorKind, Limits, Message, Request, RunResult, Setting,
+    schedule::{guest::Guest, pool::Pool, queue::Queue},
+};
+
+#[derive(Debug)]
+pub(crate) struct Settings {
+    pub(crate) limits: Limits,
+    /// There is none unless containers are reused.
+    pub(crate) runs_per_container: Option<usize>,
+    pub(crate) max_sessions: usize,
+    pub(crate) session_idle: Duration,
+}
+
+pub(crate) struct Executor {
+    pub(super) queue: Queue,
+    pub(crate) pool: Arc<Pool>,
+    pub(crate) settings: Settings,
+    session_places: Arc<Semaphore>,
+    software: OnceCell<Software>,
+}
+
+impl Executor {
+    pub(crate) fn new(queue: Queue, pool: Arc<Pool>, settings: Settings) -> Self {
+        let session_places = Arc::new(Semaphore::new(settings.max_sessions));
+        Self { queue, pool, settings, session_places, software: OnceCell::new() }
+    }
+
+    /// An error means that no code was sent. Whatever goes wrong after that is in the result.
+    pub(crate) async fn run(&self, request: Request) -> Result<RunResult, Error> {
+        // The names of files would stay in the supervisor's memory, for later runs to read.
+        let most_runs = self.settings.runs_per_container.filter(|_| request.files.is_empty());
+        let lifetime = if most_runs.is_some() { Lifetime::Reuse } else { Lifetime::Once };
+        let program = Program::build(request, self.settings.limits, lifetime)?;
+        let _turn = self.unless_closed(self.queue.turn()).await?;
+        let mut guest =
+            self.unless_closed(self.pool.lease(program.limits, most_runs.is_some())).await?;
+
+        let run = self.exchange(&mut guest, &program, pending());
+        let Some(most_runs) = most_runs else {
+            return Ok(self.pool.replacing(program.limits, run).await.0);
+        };
+        let (result, state) = run.await;
+        if state == GuestState::Reusable && guest.runs < most_runs {
+            self.pool.give_back(guest);
+        } else {
+            tracing::debug!(runs = guest.runs, ?state, "a reused container is retired");
+            self.pool.replace(program.limits);
+        }
+        Ok(result)
+    }
+
+    pub(super) async fn exchange(
+        &self,
+        guest: &mut Guest,
+        program: &Program,
+        interrupt: impl Future<Output = ()>,
+    ) -> (RunResult, GuestState) {
+        let (result, state) = exchange::run(guest, program, interrupt).await;
+        guest.runs += 1;
+        if state == GuestState::Lost {
+            self.pool.doubt_all();
+        }
+        tracing::debug!(
+            status = %result.status(),
+            lifetime = ?program.lifetime,
+            request_bytes = program.size(),
+            took = ?result.duration(),
+            "a run ended",
+        );
+        (result, state)
+    }
+
+    pub(super) async fn unless_closed<T>(
+        &self,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        self.pool.closing().run_until_cancelled(work).await.unwrap_or_else(|| Err(Error::closed()))
+    }
+
+    pub(super) fn session_place(&self) -> Result<OwnedSemaphorePermit, Error> {
+        self.session_places.clone().try_acquire_owned().map_err(|_| {
+            let most = self.settings.max_sessions;
+            let message = Message::from(format!("{most} sessions are open; close one"))
+                .advise(", or raise {}", [Setting::MAX_SESSIONS]);
+            Error::from_message(ErrorKind::Busy, message)
+        })
+    }
+
+    /// Borrows a container, unless the answer is known.
+    pub(crate) async fn describe(&self) -> Result<Description, Error> {
+        let ask = async {
+            let _turn = self.queue.turn().await?;
+            let mut guest = self.pool.lease(self.settings.limits, true).await?;
+            let software = ask_software(&mut guest).await?;
+            self.pool.give_back(guest);
+            Ok(software)
+        };
+        let software = self.software.get_or_try_init(|| self.unless_closed(ask)).await?;
+        Ok(Description::new(software.clone(), self.settings.limits))
+    }
+
+    pub(super) async fn describe_in(&self, guest: &mut Guest) -> Result<Description, Error> {
+        let software = self.software.get_or_try_init(|| ask_software(guest)).await?;
+        Ok(Description::new(software.clone(), self.settings.limits))
+    }
+}
+
+async fn ask_software(guest: &mut Guest) -> Result<Software, Error> {
+    exchange::describe(guest).await.map_err(|cause| {
+        Error::new(ErrorKind::Unavailable, format!("cannot describe the image: {cause}; try again"))
+    })
+}

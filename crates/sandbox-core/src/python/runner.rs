@@ -1,0 +1,96 @@
+//! Sets a container up as a runner: the PID 1 that runs one Python program at a time.
+
+use std::{future::pending, time::Duration};
+
+use async_trait::async_trait;
+use serde_json::json;
+
+use super::{
+    bounds, exchange,
+    program::{Lifetime, Program},
+};
+use crate::{
+    Error, ErrorKind, Limits, Request,
+    api::limits::MB,
+    link::{
+        connection::Capacity,
+        container::{Hello, Role},
+    },
+    schedule::{guest::Guest, launcher::Purpose},
+};
+
+/// A runner reads what it is sent as it comes, so a wide window costs it nothing.
+const CAPACITY: Capacity = Capacity { window: 4 << 20, guest_lanes: 0 };
+const REHEARSAL: &str = "\
+def f(x):
+    return [y for y in x if y]
+print(6 * 7)
+{'a': f(INPUT['a'])}";
+
+#[derive(Debug)]
+pub(crate) struct Runner {
+    pub(crate) reuse: bool,
+    /// With a pool, every guest imports the image's own packages. They take long enough that a
+    /// verdict would otherwise depend on which container a request was given.
+    pub(crate) pooled: bool,
+    /// After this long without a word a guest exits, in case its host vanished silently.
+    pub(crate) idle_limit: Duration,
+}
+
+#[async_trait]
+impl Purpose for Runner {
+    fn environment(&self, limits: &Limits) -> Vec<(String, String)> {
+        // BLAS would size its pool by the host's cores, which may be more than the process limit.
+        let threads = limits.cpus().ceil().to_string();
+        let environment = [
+            ("HOME", "/tmp"),
+            ("TMPDIR", "/tmp"),
+            ("LANG", "C.UTF-8"),
+            ("PYTHONUNBUFFERED", "1"),
+            ("PYTHONDONTWRITEBYTECODE", "1"),
+            // Paths that an image may have set, which would break Python or slow it.
+            ("PYTHONHOME", ""),
+            ("PYTHONPYCACHEPREFIX", ""),
+            ("MPLBACKEND", "Agg"),
+            ("MPLCONFIGDIR", "/tmp/.cache/matplotlib"),
+            ("OMP_NUM_THREADS", &threads),
+            ("OPENBLAS_NUM_THREADS", &threads),
+            ("MKL_NUM_THREADS", &threads),
+        ];
+        environment.map(|(name, value)| (name.into(), value.into())).into()
+    }
+
+    fn hello(&self, limits: &Limits, has_time: bool) -> Hello {
+        let settings = json!({
+            // When containers are short, imports that code may not need would only make them shorter.
+            "import_common": self.reuse || has_time,
+            "import_own": self.pooled,
+            "reuse": self.reuse,
+            "memory_bytes": limits.memory_mb() * MB,
+            "bytes_out": limits.bytes_out(),
+            "idle_s": self.idle_limit.as_secs(),
+            "bounds": bounds::for_guest(),
+        });
+        Hello { role: Role::Runner, capacity: CAPACITY, settings }
+    }
+
+    /// Goes through a run of our own. After a fork, the first write to each page is a fault.
+    async fn prepare(&self, guest: &mut Guest, has_time: bool) -> Result<(), Error> {
+        if self.reuse || !has_time {
+            return Ok(());
+        }
+        let request = Request::new(REHEARSAL)
+            .input(json!({"a": [1, 2.5, "b"]}))
+            .timeout(Duration::from_secs(60))
+            .max_output_chars(1000);
+        let program = Program::build(request, guest.limits, Lifetime::Rehearsal)?;
+        let (result, _) = exchange::run(guest, &program, pending()).await;
+        match result.error() {
+            None => Ok(()),
+            Some(error) => {
+                let message = format!("a new container failed its first run ({error}); try again");
+                Err(Error::new(ErrorKind::Unavailable, message))
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Starts guests.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use async_trait::async_trait;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::guest::Guest;
+use crate::{
+    Backend, Error, ErrorKind, Image, Limits,
+    backend::{Launch, Process},
+    link::container::{self, Census, Container, Hello, unusable},
+};
+
+/// What a pool's containers are for. `has_time` means that no request is waiting for one.
+#[async_trait]
+pub(crate) trait Purpose: Send + Sync {
+    fn environment(&self, limits: &Limits) -> Vec<(String, String)>;
+
+    fn hello(&self, limits: &Limits, has_time: bool) -> Hello;
+
+    /// Does what can be done ahead of the first request.
+    async fn prepare(&self, guest: &mut Guest, has_time: bool) -> Result<(), Error>;
+}
+
+pub(crate) struct Launcher {
+    backend: Box<dyn Backend>,
+    image: Image,
+    purpose: Box<dyn Purpose>,
+    /// The image has `python` and no `python3`.
+    plain_python: AtomicBool,
+    pub(super) census: Census,
+    /// Cancelled at shutdown.
+    pub(super) closing: CancellationToken,
+}
+
+impl Launcher {
+    pub(crate) fn new(
+        backend: Box<dyn Backend>,
+        image: Image,
+        purpose: impl Purpose + 'static,
+        at_once: usize,
+    ) -> Self {
+        Self {
+            backend,
+            image,
+            purpose: Box::new(purpose),
+            plain_python: AtomicBool::new(false),
+            census: Census::new(at_once),
+            closing: CancellationToken::new(),
+        }
+    }
+
+    /// `has_time` is asked once the container runs, which is most of the wait.
+    pub(super) async fn launch(
+        &self,
+        limits: Limits,
+        has_time: impl Fn() -> bool,
+    ) -> Result<Guest, Error> {
+        let _turn = self.census.engine_turns.acquire().await.map_err(|_| Error::closed())?;
+        let began = Instant::now();
+        let (launch, process) = self.start_python(limits).await?;
+        let has_time = has_time();
+        let hello = self.purpose.hello(&limits, has_time);
+        let container = Container::boot(process, &launch, hello, &self.census).await?;
+        let mut guest = Guest { container, limits, runs: 0, heard_at: Instant::now() };
+        self.purpose.prepare(&mut guest, has_time).await?;
+        let (memory_mb, scratch_mb) = (limits.memory_mb(), limits.scratch_mb());
+        tracing::debug!(memory_mb, scratch_mb, took = ?began.elapsed(), "a container is ready");
+        Ok(guest)
+    }
+
+    /// Tries the name that worked last time, and then the other.
+    async fn start_python(&self, limits: Limits) -> Result<(Launch, Process), Error> {
+        let worked_last = self.plain_python.load(Relaxed);
+        for plain_python in [worked_last, !worked_last] {
+            let command = container::command(if plain_python { "python" } else { "python3" });
+            let mut launch = Launch::new(self.image.clone(), command, limits);
+            launch.environment = self.purpose.environment(&limits);
+            launch.withdrawn = self.closing.clone();
+            match self.backend.launch(&launch).await {
+                Ok(process) => {
+                    self.plain_python.store(plain_python, Relaxed);
+                    return Ok((launch, process));
+                }
+                Err(error) if error.kind() == ErrorKind::ImageUnusable => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Err(unusable(&self.image, "has no Python on its PATH"))
+    }
+}

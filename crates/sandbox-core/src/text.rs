@@ -1,0 +1,19 @@
+//! Small helpers for messages.
+
+/// Keeps both ends of a long text, around a mark.
+pub(crate) fn shorten(text: &str, max_chars: usize) -> String {
+    const MARK: &str = " [...] ";
+    let count = text.chars().count();
+    if count <= max_chars {
+        return text.to_owned();
+    }
+    let half = (max_chars - MARK.len()) / 2;
+    text.chars().take(half).chain(MARK.chars()).chain(text.chars().skip(count - half)).collect()
+}
+/// A count as people write it, such as 1,024.
+pub(crate) fn thousands(count: usize) -> String {
+    match count / 1000 {
+        0 => count.to_string(),
+        higher => format!("{},{:03}", thousands(higher), count % 1000),
+    }
+}
