@@ -10,6 +10,7 @@ mod computer;
 mod faults;
 mod images;
 mod isolation;
+mod layout;
 mod library;
 mod miniwob;
 mod released;
