@@ -36,6 +36,7 @@ enum Part {
     HumanEval,
     Peer,
     Files,
+    Crowded,
     Idle,
     Browser,
 }
@@ -105,6 +106,7 @@ async fn main() -> Result<()> {
             }
             (Part::Peer, _) => bench.peer().await?,
             (Part::Files, _) => bench.files().await?,
+            (Part::Crowded, _) => bench.crowded().await?,
             (Part::Browser, _) => bench.browser().await?,
             (Part::Idle, _) => bench.idle().await?,
         });
@@ -257,6 +259,24 @@ impl Bench {
             ));
         }
         Ok(remarks)
+    }
+
+    async fn crowded(&self) -> Result<Vec<String>> {
+        let sandbox = self.sandbox().warm(0).build()?;
+        let (crowded, empty) = (sandbox.session(), sandbox.session());
+        let fill = format!("for n in range(10_000): open(str(n), 'w').close()\n{TRIVIAL}");
+        checked(crowded.run(Request::new(fill))).await?;
+        checked(empty.run(Request::new(TRIVIAL))).await?;
+        let [mut beside, mut alone] = <[Samples; 2]>::default();
+        for _ in 0..self.samples {
+            beside.time(checked(crowded.run(Request::new(TRIVIAL)))).await?;
+            alone.time(checked(empty.run(Request::new(TRIVIAL)))).await?;
+        }
+        sandbox.shutdown().await;
+        let (beside, alone) = (beside.cell(), alone.cell());
+        Ok(vec![format!(
+            "A step beside 10,000 untouched files: {beside} ms, against {alone} with none."
+        )])
     }
 
     async fn browser(&self) -> Result<Vec<String>> {
