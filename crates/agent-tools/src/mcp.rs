@@ -9,7 +9,6 @@ use rmcp::{
     },
     service::RequestContext,
 };
-use sandbox_core::Spelling;
 use serde_json::{Value, json};
 use tokio::{io, sync::OnceCell};
 
@@ -26,11 +25,10 @@ const RESET: &str = "reset_python";
 /// The tool is built when it is first asked for, so that building an image does not hold up the
 /// handshake.
 pub async fn serve_stdio(python: RunPythonBuilder) -> Result<(), Error> {
-    let spelling = python.spelling;
     let failed = |error: &dyn std::fmt::Display| {
         Error::invalid(format!("MCP: {error}; this command is for an MCP client to start"))
     };
-    let server = Server { settings: python, spelling, python: OnceCell::new() };
+    let server = Server { settings: python, python: OnceCell::new() };
     // rmcp would go on serving after a reply could not be written, so the writing is done here.
     let (replies, mut to_write) = io::duplex(1 << 16);
     let serve = async {
@@ -49,7 +47,6 @@ pub async fn serve_stdio(python: RunPythonBuilder) -> Result<(), Error> {
 
 struct Server {
     settings: RunPythonBuilder,
-    spelling: Spelling,
     python: OnceCell<RunPython>,
 }
 
@@ -87,8 +84,9 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let internal =
-            |error: Error| ErrorData::internal_error(error.message().spelled(self.spelling), None);
+        let internal = |error: Error| {
+            ErrorData::internal_error(error.message().spelled(self.settings.spelling), None)
+        };
         let python = self.python().await.map_err(internal)?;
         let schema = &python.definition().map_err(internal)?["parameters"];
         let reset =
