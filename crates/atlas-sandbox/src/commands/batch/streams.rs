@@ -71,11 +71,12 @@ impl<R: BufRead> Read for OneLine<'_, R> {
         if self.has_ended {
             return Ok(0);
         }
-        let mut piece = Vec::new();
-        let count = self.source.take(buffer.len() as u64).read_until(b'\n', &mut piece)?;
-        buffer[..count].copy_from_slice(&piece);
+        let waiting = self.source.fill_buf()?;
+        let count = waiting.take(buffer.len() as u64).skip_until(b'\n')?;
+        buffer[..count].copy_from_slice(&waiting[..count]);
+        self.source.consume(count);
         self.size += count as u64;
-        self.has_ended = piece.ends_with(b"\n");
+        self.has_ended = buffer[..count].ends_with(b"\n");
         Ok(count)
     }
 }
