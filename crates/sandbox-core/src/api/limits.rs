@@ -5,6 +5,7 @@ use std::{fmt::Display, ops::RangeInclusive, time::Duration};
 use crate::{Error, Message, Setting};
 
 pub(crate) const MB: u64 = 1 << 20;
+pub(crate) const MAX_TIMEOUT: Duration = Duration::from_secs(86_400);
 
 /// What a run may use. Zero never means unlimited: it is refused.
 ///
@@ -106,7 +107,7 @@ impl Limits {
     /// Refuses zero and absurd values. A [`Sandbox`](crate::Sandbox) does this for every request.
     pub fn validate(&self) -> Result<(), Error> {
         let seconds = self.timeout.as_secs_f64();
-        within(Setting::TIMEOUT, seconds, 0.001..=86_400.0, " seconds")?;
+        within(Setting::TIMEOUT, seconds, 0.001..=MAX_TIMEOUT.as_secs_f64(), " seconds")?;
         within(Setting::MEMORY, self.memory_mb, 32..=1 << 20, " MB")?;
         within(Setting::SCRATCH, self.scratch_mb, 1..=1 << 16, " MB")?;
         within(Setting::CPUS, self.cpus, 0.1..=1024.0, "")?;

@@ -18,7 +18,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::promises::{ALWAYS, CONFINEMENT_PROBES, Proof, RESIDUE_PROBES, WITH_REUSE};
-use crate::{Error, ErrorKind, Request, RunResult, Sandbox, Status};
+use crate::{Error, ErrorKind, Request, RunResult, Sandbox, Status, api::limits::MAX_TIMEOUT};
 
 /// Probes a sandbox's promises, one after another. This is every backend's conformance suite.
 #[derive(Debug)]
@@ -108,7 +108,7 @@ fn call(sandbox: &Sandbox, probes: &str, expression: &str, arguments: &Value) ->
     let limits = sandbox.limits();
     let allowed = limits.slowed(Duration::from_secs(30 + limits.memory_mb() / 50));
     let request = Request::new(format!("{probes}\nresult = {expression}"));
-    request.input(arguments).timeout(allowed.min(Duration::from_secs(86_400))).file_contents(false)
+    request.input(arguments).timeout(allowed.min(MAX_TIMEOUT)).file_contents(false)
 }
 
 fn finding(run: &RunResult) -> (bool, String) {
