@@ -56,8 +56,7 @@ impl Link {
 
     /// The guest's answer, or the link's failure, is met when the lane is used.
     pub(crate) fn open(&self, header: &impl Serialize) -> Lane {
-        // Headers are plain structs, which always have a JSON form.
-        let header = serde_json::to_vec(header).unwrap_or_default();
+        let header = to_json(header);
         let number = lock(&self.table).open(&header);
         Lane::new(self.table.clone(), number)
     }
@@ -71,6 +70,11 @@ impl Link {
     pub(crate) fn has_ended(&self) -> bool {
         lock(&self.table).ended().is_some()
     }
+}
+
+/// Headers are plain structs, which always have a JSON form.
+pub(crate) fn to_json(header: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(header).unwrap_or_default()
 }
 
 /// The carrier may be aborted, or dropped with its runtime.

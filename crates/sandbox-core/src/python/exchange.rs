@@ -22,6 +22,7 @@ use crate::{
     api::file::{Contents, unreadable},
     link::{
         cause::{Cause, Violation},
+        connection::to_json,
         container::PATIENCE,
         frame::MAX_PAYLOAD,
         lane::Lane,
@@ -124,7 +125,7 @@ impl<F: Future<Output = ()>> Exchange<'_, F> {
 
     /// A file that has grown since it was measured, as a log does, is sent up to that size.
     async fn send_file(&mut self, file: &InputFile, size: u64) -> Result<(), SendError> {
-        let header = order::to_json(&FileHeader { path: file.name(), bytes: size });
+        let header = to_json(&FileHeader { path: file.name(), bytes: size });
         self.send(order::FILE, &header).await?;
         let path = match &file.contents {
             Contents::Bytes(bytes) => return Ok(self.send(order::FILE_DATA, bytes).await?),

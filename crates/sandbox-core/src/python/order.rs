@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use super::program::{Lifetime, Program};
-use crate::api::output::bytes_to_keep;
+use crate::{api::output::bytes_to_keep, link::connection::to_json};
 
 /// A [`FileHeader`], which that many bytes of [`FILE_DATA`] follow.
 pub(crate) const FILE: u8 = b'F';
@@ -92,9 +92,4 @@ pub(crate) fn for_worker(program: &Program) -> [Bytes; 4] {
     });
     let header = [&(header.len() as u16).to_be_bytes()[..], &header].concat();
     [header.into(), code.clone(), input.clone(), stdin.clone()]
-}
-
-/// The headers here are plain structs, which always have a JSON form.
-pub(crate) fn to_json(header: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec(header).unwrap_or_default()
 }

@@ -62,6 +62,12 @@ enum Stage {
     Listed,
 }
 
+impl Stage {
+    fn owing(left: u64, is_kept: bool) -> Self {
+        if left == 0 { Self::Files } else { Self::InFile { left, is_kept } }
+    }
+}
+
 /// What the supervisor observed of a run.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
@@ -210,7 +216,7 @@ impl Reply {
             }
             None => self.left_out.not_files += 1,
         }
-        Ok(if left == 0 { Stage::Files } else { Stage::InFile { left, is_kept } })
+        Ok(Stage::owing(left, is_kept))
     }
 
     fn content(
@@ -224,7 +230,7 @@ impl Reply {
         {
             contents.extend_from_slice(payload);
         }
-        Ok(if left == 0 { Stage::Files } else { Stage::InFile { left, is_kept } })
+        Ok(Stage::owing(left, is_kept))
     }
 }
 
