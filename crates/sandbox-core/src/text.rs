@@ -10,6 +10,7 @@ pub(crate) fn shorten(text: &str, max_chars: usize) -> String {
     let half = (max_chars - MARK.len()) / 2;
     text.chars().take(half).chain(MARK.chars()).chain(text.chars().skip(count - half)).collect()
 }
+
 /// A count as people write it, such as 1,024.
 pub(crate) fn thousands(count: usize) -> String {
     match count / 1000 {
