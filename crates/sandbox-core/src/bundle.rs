@@ -15,7 +15,7 @@ macro_rules! package {
 
 /// Each module's name and source, with NUL between them.
 pub(crate) const SOURCES: &str = concat!(
-    package!("_atlas" in "_atlas": "bounds" "kernel" "main" "plain"),
+    package!("_atlas" in "_atlas": "bounds" "kernel" "main" "native" "plain"),
     "\0",
     package!("_atlas.link" in "_atlas/link":
         "confinement" "frames" "handshake" "lanes"),
@@ -24,7 +24,7 @@ pub(crate) const SOURCES: &str = concat!(
         "child" "host" "meters" "output" "preload" "protocol" "residue" "scratch" "shield" "supervisor" "watch"),
     "\0",
     package!("_atlas.worker" in "_atlas/worker":
-        "ending" "failure" "figures" "imports" "mailbox" "main" "program" "sources" "stdin" "values" "workdir"),
+        "ending" "failure" "figures" "imports" "mailbox" "main" "program" "request" "sources" "stdin" "values" "workdir"),
     "\0",
     package!("_atlas.workspace" in "_atlas/workspace":
         "relay"),

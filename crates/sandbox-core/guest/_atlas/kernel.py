@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import _ctypes
 import _signal  # type: ignore[import-not-found]
 import mmap
 import os
 import sys
+from _ctypes import addressof
 from os import _exit, kill, readv
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
+from _atlas import native
+from _atlas.native import Int, Word
 
 SIGINT: int = _signal.SIGINT
 SIGKILL: int = _signal.SIGKILL
@@ -29,42 +28,9 @@ TGKILL = {"x86_64": 234, "aarch64": 131, "riscv64": 131}.get(os.uname().machine)
 # In `struct sigaction`, read as ints, the flags follow a pointer and a set of 1,024 signals.
 FLAGS_AT = (sys.maxsize.bit_length() + 1 + 1024) // 32
 
-
-# This much of `ctypes` is all that we need, and importing it whole takes a tenth of our start-up.
-class _Int(_ctypes._SimpleCData):  # type: ignore[type-arg]
-    _type_ = "i"
-
-
-class _Word(_ctypes._SimpleCData):  # type: ignore[type-arg]
-    """An address or a size."""
-
-    _type_ = "l"
-
-
-class _Function(_ctypes.CFuncPtr):
-    _flags_ = _ctypes.FUNCFLAG_CDECL | _ctypes.FUNCFLAG_USE_ERRNO
-    _restype_ = _Int
-
-
-class _Libc:
-    _handle = _ctypes.dlopen(None)  # type: ignore[arg-type]
-
-
-def _checked(name: str) -> Callable[..., int]:
-    function = _Function((name, _Libc))  # type: ignore[arg-type]
-
-    def call(*arguments: object) -> int:
-        result: int = function(*arguments)
-        if result < 0:
-            raise OSError(_ctypes.get_errno(), f"{name} failed")
-        return result
-
-    return call
-
-
-_prctl, _memfd_create = map(_checked, ("prctl", "memfd_create"))
-_sigaction, _signalfd = map(_checked, ("sigaction", "signalfd"))
-_fflush, syscall = (_Function((name, _Libc)) for name in ("fflush", "syscall"))  # type: ignore[arg-type]
+_prctl, _memfd_create = map(native.checked, ("prctl", "memfd_create"))
+_sigaction, _signalfd = map(native.checked, ("sigaction", "signalfd"))
+_fflush, syscall = map(native.libc, ("fflush", "syscall"))
 
 
 def set_dumpable(dumpable: bool) -> None:
@@ -73,25 +39,22 @@ def set_dumpable(dumpable: bool) -> None:
 
 
 def add_seccomp_filter(instructions: bytes) -> None:
-    code = (_Int * (len(instructions) // 4)).from_buffer_copy(instructions)
-    program = (_Word * 2)(len(instructions) // 8, _ctypes.addressof(code))
-    _prctl(PR_SET_SECCOMP, _Word(SECCOMP_MODE_FILTER), program, 0, 0)
+    code = (Int * (len(instructions) // 4)).from_buffer_copy(instructions)
+    program = (Word * 2)(len(instructions) // 8, addressof(code))
+    _prctl(PR_SET_SECCOMP, Word(SECCOMP_MODE_FILTER), program, 0, 0)
 
 
 def write_past_end(memory: mmap.mmap, at: int, data: bytes) -> None:
     """Writes to shared memory of which only the start is mapped, by mapping more for a moment."""
-    mremap, memmove, munmap = (
-        _Function((name, _Libc))  # type: ignore[arg-type]
-        for name in ("mremap", "memmove", "munmap")
-    )
-    mremap.restype = _Word
-    start, size = _ctypes.addressof(_Int.from_buffer(memory)), _Word(at + len(data))
+    mremap, memmove, munmap = map(native.libc, ("mremap", "memmove", "munmap"))
+    mremap.restype = Word
+    start, size = native.address_of(memory), Word(at + len(data))
     # An old size of 0 makes a second mapping of the same pages.
-    address = mremap(_Word(start), _Word(0), size, MREMAP_MAYMOVE)
+    address = mremap(Word(start), Word(0), size, MREMAP_MAYMOVE)
     if address == -1:
         raise MemoryError
-    memmove(_Word(address + at), data, _Word(len(data)))
-    munmap(_Word(address), size)
+    memmove(Word(address + at), data, Word(len(data)))
+    munmap(Word(address), size)
 
 
 def flush_c_streams() -> None:
@@ -125,7 +88,7 @@ def drop_interrupt_handler() -> None:
 
 def ignore_child_stops() -> None:
     """A session's processes are stopped and continued at each step, which is no news to anyone."""
-    action = (_Int * (FLAGS_AT + 8))()
+    action = (Int * (FLAGS_AT + 8))()
     _sigaction(_signal.SIGCHLD, None, action)
     action[FLAGS_AT] |= SA_NOCLDSTOP
     _sigaction(_signal.SIGCHLD, action, None)
