@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
-use sandbox_core::{Error, Image, InputFile, Limits};
+use sandbox_core::{Error, Image, InputFile, Limits, Mode};
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Sandbox")]
@@ -15,6 +15,10 @@ pub(crate) struct SandboxArgs {
     /// Wall time for the code
     #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds, allow_negative_numbers = true)]
     timeout: Duration,
+
+    /// CPU time for all of the code's processes [default: no limit]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
+    cpu_limit: Option<Duration>,
 
     /// Memory, which files in /tmp count towards
     #[arg(long, value_name = "MB", default_value_t = Limits::default().memory_mb(), value_parser = count, allow_negative_numbers = true)]
@@ -36,6 +40,10 @@ pub(crate) struct SandboxArgs {
     #[arg(long, value_name = "CHARS", default_value_t = Limits::default().max_output_chars() as u64, value_parser = count, allow_negative_numbers = true)]
     max_output: u64,
 
+    /// A variable for the code, there from Python's start; may be repeated
+    #[arg(long = "env", value_name = "NAME=VALUE", value_parser = variable)]
+    pub(crate) variables: Vec<(String, String)>,
+
     /// Container runtime, by its name in the engine's settings
     #[arg(long, value_name = "NAME")]
     pub(crate) runtime: Option<String>,
@@ -55,8 +63,16 @@ impl SandboxArgs {
             .with_cpus(self.cpus)
             .with_pids(self.pids)
             .with_max_output_chars(self.max_output as usize);
+        let limits = self.cpu_limit.map_or(limits, |limit| limits.with_cpu_limit(limit));
         limits.validate().map(|()| limits)
     }
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ModeArgs {
+    /// `answer` has INPUT, an answer and figures; `plain` is exactly `python main.py`, for graders
+    #[arg(long, default_value = "answer")]
+    pub(crate) mode: Mode,
 }
 
 #[derive(Debug, Args)]
@@ -75,6 +91,12 @@ impl FileArgs {
 pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {
     let duration = text.parse().ok().and_then(|number| Duration::try_from_secs_f64(number).ok());
     duration.ok_or("give a number of seconds above 0, such as 2.5")
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) =
+        text.split_once('=').ok_or("give NAME=VALUE; no variable is ever copied from here")?;
+    Ok((name.into(), value.into()))
 }
 
 pub(crate) fn count(text: &str) -> Result<u64, &'static str> {

@@ -55,8 +55,11 @@ impl Context {
     ) -> Result<Sandbox, Failure> {
         let limits = args.limits()?;
         let backend = self.backend(args.runtime.as_deref()).await?;
-        let sandbox =
-            adjust(Sandbox::builder(backend).image(args.image()).limits(limits)).build()?;
+        let mut builder = Sandbox::builder(backend).image(args.image()).limits(limits);
+        for (name, value) in &args.variables {
+            builder = builder.env(name, value);
+        }
+        let sandbox = adjust(builder).build()?;
         let closing = sandbox.clone();
         self.on_close(async move { closing.shutdown().await });
         Ok(sandbox)

@@ -8,6 +8,9 @@ pub(crate) const FLAGS: Spelling = Spelling::new(subject, remedy);
 fn flag(setting: Setting) -> Option<&'static str> {
     Some(match setting {
         Setting::TIMEOUT => "--timeout",
+        Setting::CPU_LIMIT => "--cpu-limit",
+        Setting::MODE => "--mode",
+        Setting::ENV => "--env",
         Setting::MEMORY => "--memory",
         Setting::SCRATCH => "--scratch",
         Setting::CPUS => "--cpus",
@@ -35,6 +38,8 @@ fn flag(setting: Setting) -> Option<&'static str> {
 fn field(setting: Setting) -> Option<&'static str> {
     Some(match setting {
         Setting::TIMEOUT => "timeout_s",
+        Setting::CPU_LIMIT => "cpu_limit_s",
+        Setting::MODE => "mode",
         Setting::MEMORY => "mem_mb",
         Setting::SCRATCH => "scratch_mb",
         Setting::MAX_OUTPUT => "max_output_chars",

@@ -8,6 +8,7 @@ import sys
 if sys.version_info < (3, 10):  # noqa: UP036
     sys.exit("atlas-unsupported: this is Python " + sys.version.split()[0])
 
+import builtins
 import marshal
 import os
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 COMPILED = "/opt/atlas-sandbox/guest." + sys.implementation.cache_tag
 GREETING = b"\0atlas-guest\0"
 Spec = type(sys.__spec__)
+# Our modules have a copy, so that nothing which the code does to `builtins` can reach them.
+BUILTINS = dict(vars(builtins))
 
 
 class Package:
@@ -37,13 +40,14 @@ class Package:
 
     def exec_module(self, module: object) -> None:
         scope = vars(module)
+        scope["__builtins__"] = BUILTINS
         code = self.modules.pop(scope["__name__"])
         exec(compiled(scope["__name__"], code) if isinstance(code, str) else code, scope)
 
 
-def sources(bundle: bytes) -> "dict[str, str]":
-    """A bundle is names and sources, with NUL between them."""
-    parts = bundle.decode().split("\0")
+def pairs(data: bytes) -> "dict[str, str]":
+    """Reads names and texts, with NUL between them."""
+    parts = data.decode().split("\0")
     return dict(zip(parts[::2], parts[1::2], strict=True))
 
 
@@ -58,7 +62,7 @@ def unpack(bundle: bytes) -> Package:
             built_from, modules = marshal.loads(file.read())
     except OSError:
         built_from = None
-    return Package(modules if built_from == bundle else dict(sources(bundle)))
+    return Package(modules if built_from == bundle else dict(pairs(bundle)))
 
 
 def read(size: int) -> bytes:
@@ -74,15 +78,23 @@ def read(size: int) -> bytes:
 def precompile(path: str) -> None:
     with open(path, "rb") as file:
         bundle = file.read()
-    modules = {name: compiled(name, source) for name, source in sources(bundle).items()}
+    modules = {name: compiled(name, source) for name, source in pairs(bundle).items()}
     with open(COMPILED, "wb") as file:
         marshal.dump((bundle, modules), file)
+
+
+def restart_with(variables: bytes) -> None:
+    """Python reads some variables only as it starts, and the engine must not be told them."""
+    os.environ.update(pairs(variables))
+    os.execv(sys.executable, sys.orig_argv)
 
 
 def serve() -> None:
     sys.path[:] = [entry for entry in sys.path if entry]
     # The host speaks first, since some engines lose what is written before a reader attaches.
     bundle = read(int.from_bytes(read(4), "big"))
+    if bundle.startswith(b"\0"):
+        restart_with(bundle[1:])
     # A site hook of the image may have printed. The host skips whatever precedes the greeting.
     os.write(1, GREETING)
     sys.meta_path.insert(0, unpack(bundle))  # type: ignore[arg-type]

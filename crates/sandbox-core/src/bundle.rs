@@ -21,10 +21,12 @@ pub(crate) const SOURCES: &str = concat!(
         "confinement" "frames" "handshake" "lanes"),
     "\0",
     package!("_atlas.runner" in "_atlas/runner":
-        "child" "host" "meters" "output" "preload" "protocol" "residue" "scratch" "shield" "supervisor" "watch"),
+        "child" "host" "inputs" "meters" "output" "preload" "protocol" "residue"
+        "scratch" "shield" "supervisor" "usage" "watch"),
     "\0",
     package!("_atlas.worker" in "_atlas/worker":
-        "ending" "failure" "figures" "imports" "mailbox" "main" "program" "request" "sources" "stdin" "values" "workdir"),
+        "answer" "call" "ending" "failure" "figures" "imports" "mailbox" "main" "outcome" "preloaded"
+        "preloading" "program" "request" "script" "session" "sources" "stack" "streams" "values" "workdir"),
     "\0",
     package!("_atlas.workspace" in "_atlas/workspace":
         "relay"),

@@ -1,8 +1,8 @@
 //! Runs untrusted Python in fresh, locked-down containers. Nothing here knows Docker.
 //!
 //! A [`Sandbox`] takes a [`Request`] and gives a [`RunResult`]. A [`Session`] keeps variables and
-//! files from one request to the next. Containers come from a [`Backend`], such as the one in
-//! `sandbox-docker`.
+//! files from one request to the next. [`Sandbox::judge`] grades code against tests. Containers come
+//! from a [`Backend`], such as the one in `sandbox-docker`.
 //!
 //! ```no_run
 //! use sandbox_core::{Backend, Error, Request, Sandbox};
@@ -30,15 +30,18 @@ mod sandbox;
 mod schedule;
 mod text;
 
+pub use api::answer::Answer;
 pub use api::error::{Error, ErrorKind};
 pub use api::file::{InputFile, OutputFile};
 pub use api::json_request::{JsonRequest, ReplyTo};
+pub use api::judgement::{Judgement, TestResult, Verdict};
 pub use api::limits::Limits;
 pub use api::out_dir::OutDir;
 pub use api::output::Output;
 pub use api::remedy::{Message, Remedy, Setting, Spelling};
-pub use api::request::Request;
+pub use api::request::{Mode, Request};
 pub use api::result::{Exception, Figure, RunResult, Status};
+pub use api::submission::{Compare, Submission, Test};
 pub use backend::Backend;
 pub use backend::image::{Image, Recipe};
 pub use check::{Check, Finding};

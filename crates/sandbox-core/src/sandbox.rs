@@ -3,10 +3,12 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use crate::{
-    Backend, Description, Error, Image, Limits, Request, RunResult, Session, Sessions, Setting,
-    api::limits::within,
+    Backend, Description, Error, Image, Judgement, Limits, Mode, Request, RunResult, Session,
+    Sessions, Setting, Submission,
+    api::{environment::Environment, limits::within},
     python::{
         executor::{Executor, Settings},
+        judge::judge,
         runner::Runner,
     },
     schedule::{
@@ -42,6 +44,8 @@ impl Sandbox {
             backend: Box::new(backend),
             image: Image::default(),
             limits: Limits::default(),
+            mode: Mode::default(),
+            environment: Environment::default(),
             concurrency: None,
             warm: None,
             max_queued: 10_000,
@@ -59,6 +63,18 @@ impl Sandbox {
     /// the sandbox had been shut down.
     pub async fn run(&self, request: Request) -> Result<RunResult, Error> {
         match self.executor.run(request).await {
+            Err(error) if error.is_refusal() => Ok(error.into()),
+            outcome => outcome,
+        }
+    }
+
+    /// Runs code against tests, in one container and with a new process for each. Their answers
+    /// never enter the container. Dropping the future kills it.
+    ///
+    /// As with [`run`](Self::run), whatever is wrong with the submission is in the judgement, and
+    /// an error means that no test was run.
+    pub async fn judge(&self, submission: Submission) -> Result<Judgement, Error> {
+        match judge(&self.executor, submission).await {
             Err(error) if error.is_refusal() => Ok(error.into()),
             outcome => outcome,
         }
@@ -96,7 +112,7 @@ impl Sandbox {
     }
 
     pub(crate) fn reuses(&self) -> bool {
-        self.executor.settings.runs_per_container.is_some()
+        self.executor.reuses()
     }
 
     /// Ends every run and session, and returns once their containers are gone. Code that had
@@ -122,6 +138,8 @@ pub struct SandboxBuilder {
     backend: Box<dyn Backend>,
     image: Image,
     limits: Limits,
+    mode: Mode,
+    environment: Environment,
     concurrency: Option<usize>,
     warm: Option<usize>,
     max_queued: usize,
@@ -140,6 +158,18 @@ impl SandboxBuilder {
     /// Sets the limits of a request that has none of its own.
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
+    }
+
+    /// Sets the mode of a request that has none of its own.
+    pub fn mode(self, mode: Mode) -> Self {
+        Self { mode, ..self }
+    }
+
+    /// Sets a variable for all code. It is there when Python starts, so `PYTHONHASHSEED` works. The
+    /// engine is not told it.
+    pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.environment.set(name.into(), value.into());
+        self
     }
 
     /// Sets how many requests run at once. The default gives each its full share of the engine's
@@ -172,7 +202,7 @@ impl SandboxBuilder {
 
     /// Gives each run a new process in a container that is wiped and verified between runs,
     /// instead of a new container. That is much faster, and **only for code of one owner**: the
-    /// security page lists what it gives up. Sessions, and requests with files, are not affected.
+    /// security page lists what it gives up. Sessions are not affected.
     pub fn reuse(self, reuse: bool) -> Self {
         Self { reuse, ..self }
     }
@@ -185,6 +215,7 @@ impl SandboxBuilder {
     /// Checks the settings. No container starts until one is needed.
     pub fn build(self) -> Result<Sandbox, Error> {
         self.limits.validate()?;
+        self.environment.validate()?;
         let idle_ms = self.session_idle.as_millis().min(1) as usize;
         for (setting, count, least) in [
             (Setting::CONCURRENCY, self.concurrency.unwrap_or(1), 1),
@@ -206,6 +237,7 @@ impl SandboxBuilder {
         // `poll` in the guest counts milliseconds in 31 bits.
         let session_idle = self.session_idle.min(Duration::from_secs(20 * 86_400));
         let runner = Runner {
+            environment: self.environment.clone(),
             reuse: self.reuse,
             pooled: self.reuse || warm > 0,
             idle_limit: session_idle + Duration::from_secs(3600),
@@ -219,6 +251,8 @@ impl SandboxBuilder {
         };
         let settings = Settings {
             limits: self.limits,
+            mode: self.mode,
+            environment: self.environment,
             runs_per_container: self.reuse.then_some(self.runs_per_container),
             max_sessions: self.max_sessions,
             session_idle,

@@ -11,6 +11,11 @@ pub(crate) fn shorten(text: &str, max_chars: usize) -> String {
     text.chars().take(half).chain(MARK.chars()).chain(text.chars().skip(count - half)).collect()
 }
 
+/// The start of a caller's text, in quotes. `{:?}` ignores a precision, so the text is cut first.
+pub(crate) fn quoted(text: &str) -> String {
+    format!("{:?}", format!("{text:.60}"))
+}
+
 /// A count as people write it, such as 1,024.
 pub(crate) fn thousands(count: usize) -> String {
     match count / 1000 {

@@ -13,7 +13,7 @@ use clap::Args;
 use sandbox_core::{Error, OutDir, Output, Request, RunResult, Status};
 
 use crate::{
-    args::{FileArgs, SandboxArgs},
+    args::{FileArgs, ModeArgs, SandboxArgs},
     context::Context,
     failure::{BAD_INPUT, Failure, Outcome, UNAVAILABLE},
     save::{save_figures, save_file},
@@ -60,6 +60,9 @@ pub(crate) struct Run {
     /// Take no answer, so that `result` cannot affect the verdict
     #[arg(long)]
     no_capture: bool,
+
+    #[command(flatten)]
+    mode: ModeArgs,
 
     #[command(flatten)]
     sandbox: SandboxArgs,
@@ -126,6 +129,7 @@ impl Run {
         }
         Ok(request
             .files(self.files.open()?)
+            .mode(self.mode.mode)
             .capture(!self.no_capture)
             .file_contents(self.out.is_some()))
     }

@@ -8,5 +8,5 @@ import sys
 
 SCRATCH = "/tmp"
 
-# What `python main.py` would have loaded too. A file in scratch may stand in for anything else.
-STARTUP_MODULES = frozenset(sys.modules)
+# What `python main.py` starts with. Modules are listed in the order in which they finished loading.
+STARTUP_MODULES = frozenset(list(sys.modules)[: list(sys.modules).index("site") + 1])

@@ -8,6 +8,7 @@ max_notes: int
 max_result_bytes: int
 max_result_depth: int
 max_digits: int
+max_unasked_digits: int
 max_record_bytes: int
 max_type_chars: int
 max_message_chars: int

@@ -7,7 +7,9 @@ import mmap
 import os
 import sys
 from _ctypes import addressof
-from os import _exit, kill, readv
+from _signal import getsignal, setitimer
+from _signal import signal as set_handler
+from os import _exit, kill, readv, write
 
 from _atlas import native
 from _atlas.native import Int, Word
@@ -24,13 +26,16 @@ PR_SET_DUMPABLE = 4
 PR_SET_SECCOMP, SECCOMP_MODE_FILTER = 22, 2
 MREMAP_MAYMOVE = 1
 SA_NOCLDSTOP = 1
+RLIMIT_STACK = 3
 TGKILL = {"x86_64": 234, "aarch64": 131, "riscv64": 131}.get(os.uname().machine)
 # In `struct sigaction`, read as ints, the flags follow a pointer and a set of 1,024 signals.
 FLAGS_AT = (sys.maxsize.bit_length() + 1 + 1024) // 32
 
 _prctl, _memfd_create = map(native.checked, ("prctl", "memfd_create"))
 _sigaction, _signalfd = map(native.checked, ("sigaction", "signalfd"))
+_getrlimit, _setrlimit = map(native.checked, ("getrlimit", "setrlimit"))
 _fflush, syscall = map(native.libc, ("fflush", "syscall"))
+_Limit = Word * 2
 
 
 def set_dumpable(dumpable: bool) -> None:
@@ -55,6 +60,17 @@ def write_past_end(memory: mmap.mmap, at: int, data: bytes) -> None:
         raise MemoryError
     memmove(Word(address + at), data, Word(len(data)))
     munmap(Word(address), size)
+
+
+def let_stack_grow(size: int) -> None:
+    """Raises the limit on the main thread's stack, as far towards `size` as is allowed."""
+    limit = _Limit()
+    _getrlimit(RLIMIT_STACK, limit)
+    # No limit at all reads as -1.
+    soft, hard = (size if value < 0 else value for value in limit[:])
+    if soft < size:
+        limit[0] = min(size, hard)
+        _setrlimit(RLIMIT_STACK, limit)
 
 
 def flush_c_streams() -> None:
@@ -82,8 +98,7 @@ def take_signals(fd: int) -> bool:
 
 
 def drop_interrupt_handler() -> None:
-    """PID 1 is immune to every signal that it has no handler for, so it must have none."""
-    _signal.signal(SIGINT, _signal.SIG_DFL)
+    set_handler(SIGINT, _signal.SIG_DFL)
 
 
 def ignore_child_stops() -> None:
@@ -95,29 +110,29 @@ def ignore_child_stops() -> None:
 
 
 def handles_children() -> bool:
-    return callable(_signal.getsignal(_signal.SIGCHLD))
+    return callable(getsignal(_signal.SIGCHLD))
 
 
 class AlarmPaused:
     """Keeps the code's timer from running out during work that is ours."""
 
     def __enter__(self) -> None:
-        self.timer = _signal.setitimer(_signal.ITIMER_REAL, 0)
+        self.timer = setitimer(_signal.ITIMER_REAL, 0)
 
     def __exit__(self, *error: object) -> None:
         if self.timer[0]:
-            _signal.setitimer(_signal.ITIMER_REAL, *self.timer)
+            setitimer(_signal.ITIMER_REAL, *self.timer)
 
 
 def restore_signals() -> None:
     """Undoes in a worker what the supervisor has done to its own signals."""
-    _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
+    set_handler(_signal.SIGCHLD, _signal.SIG_DFL)
     _signal.pthread_sigmask(_signal.SIG_SETMASK, [])
     on_interrupt(_signal.default_int_handler)
 
 
 def on_interrupt(handler: object) -> None:
-    _signal.signal(SIGINT, handler)
+    set_handler(SIGINT, handler)
 
 
 def signal_main_thread(pid: int, signal: int) -> None:
@@ -159,7 +174,7 @@ def read_exactly(fd: int, size: int) -> bytearray:
 def write_all(fd: int, data: bytes | bytearray | memoryview) -> None:
     view = memoryview(data)
     while view:
-        view = view[os.write(fd, view) :]
+        view = view[write(fd, view) :]
 
 
 def read(*paths: str) -> bytes:

@@ -21,9 +21,18 @@ class Word(_ctypes._SimpleCData):  # type: ignore[type-arg]
     _type_ = "l"
 
 
+class _WordPointer(_ctypes._Pointer):  # type: ignore[type-arg]
+    _type_ = Word
+
+
 class _SystemFunction(_ctypes.CFuncPtr):
     _flags_ = _ctypes.FUNCFLAG_CDECL | _ctypes.FUNCFLAG_USE_ERRNO
     _restype_ = Int
+
+
+class _InterpreterFunction(_ctypes.CFuncPtr):
+    _flags_ = _ctypes.FUNCFLAG_CDECL | _ctypes.FUNCFLAG_PYTHONAPI
+    _restype_ = Word
 
 
 class _Program:
@@ -47,5 +56,19 @@ def checked(name: str) -> Callable[..., int]:
     return call
 
 
+def interpreter(name: str) -> Any:
+    """A function of Python's C API."""
+    return _InterpreterFunction((name, _Program))  # type: ignore[arg-type]
+
+
+def variable(name: str) -> Word:
+    return Word.in_dll(_Program, name)  # type: ignore[arg-type]
+
+
 def address_of(memory: mmap) -> int:
     return _ctypes.addressof(Int.from_buffer(memory))
+
+
+def words_at(address: int) -> Any:
+    """Memory as an array of words, with no bounds."""
+    return _WordPointer.from_buffer(Word(address))

@@ -21,7 +21,11 @@ _scan = make_scanner(_Options)  # type: ignore[arg-type]
 
 
 def loads(json: bytes | bytearray | memoryview) -> Any:
-    return _scan(str(json, "utf-8"), 0)[0]
+    return parse(str(json, "utf-8"))
+
+
+def parse(text: str) -> Any:
+    return _scan(text, 0)[0]
 
 
 def dumps(value: object) -> bytes:

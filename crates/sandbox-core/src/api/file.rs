@@ -5,8 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use base64::{display::Base64Display, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use serde::Serialize;
+use serde::{Serialize, Serializer, ser::SerializeStruct as _};
 
 use crate::{Error, ErrorKind, Message, Setting};
 
@@ -152,15 +153,20 @@ pub(crate) fn unreadable(path: &Path, error: io::Error) -> Error {
 }
 
 /// A file in the working directory.
-#[derive(Clone, Serialize)]
+#[derive(Clone)]
 pub struct OutputFile {
     pub(crate) path: GuestPath,
     pub(crate) bytes: u64,
-    #[serde(skip)]
     pub(crate) contents: Option<Vec<u8>>,
+    /// Its contents are a part of its JSON.
+    pub(crate) is_fetched: bool,
 }
 
 impl OutputFile {
+    pub(crate) fn listed(path: GuestPath, bytes: u64) -> Self {
+        Self { path, bytes, contents: None, is_fetched: false }
+    }
+
     /// Its path in the working directory. It is relative, and has no `..` or control character.
     pub fn path(&self) -> &str {
         self.path.as_str()
@@ -174,6 +180,21 @@ impl OutputFile {
     /// Its contents, if the request [asked for them](crate::Request::file_contents).
     pub fn contents(&self) -> Option<&[u8]> {
         self.contents.as_deref()
+    }
+}
+
+impl Serialize for OutputFile {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let fetched = self.contents().filter(|_| self.is_fetched);
+        let count = 2 + usize::from(fetched.is_some());
+        let mut fields = serializer.serialize_struct("OutputFile", count)?;
+        fields.serialize_field("path", &self.path)?;
+        fields.serialize_field("bytes", &self.bytes)?;
+        if let Some(contents) = fetched {
+            let base64 = Base64Display::new(contents, &BASE64_STANDARD);
+            fields.serialize_field("base64", &format_args!("{base64}"))?;
+        }
+        fields.end()
     }
 }
 

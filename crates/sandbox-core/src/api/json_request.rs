@@ -1,16 +1,18 @@
 //! A request as JSON: the one format behind every door.
 
-use std::{collections::BTreeMap, io::BufRead, time::Duration};
+use std::{collections::BTreeMap, io::BufRead};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::salvage;
-use crate::{Error, InputFile, Request};
+use super::{
+    json_fields::{Contents, Fields},
+    json_tests, salvage,
+};
+use crate::{Error, InputFile, Request, Submission, text::quoted};
 
-const FIELDS: &str = "code, id, input, stdin, files, capture, session, close, timeout_s, mem_mb, \
-                      scratch_mb and max_output_chars";
+const FIELDS: &str = "code, id, input, stdin, files, fetch, mode, env, capture, session, close, \
+                      timeout_s, cpu_limit_s, mem_mb, scratch_mb, max_output_chars, tests, \
+                      compare, tolerance and stop_on_failure";
 
 /// A request that came as a JSON object, such as `{"id": 7, "code": "6 * 7"}`.
 ///
@@ -19,7 +21,14 @@ const FIELDS: &str = "code, id, input, stdin, files, capture, session, close, ti
 #[derive(Debug)]
 pub struct JsonRequest {
     reply_to: ReplyTo,
-    request: Result<Request, Error>,
+    pub(crate) work: Work,
+}
+
+/// What there is to do, or why there is nothing.
+#[derive(Debug)]
+pub(crate) enum Work {
+    Run(Result<Request, Error>),
+    Judge(Result<Submission, Error>),
 }
 
 /// The fields that say whose request it is: `id`, `session` and `close`.
@@ -28,18 +37,6 @@ pub struct ReplyTo {
     id: Option<Box<RawValue>>,
     session: Option<String>,
     close: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Contents {
-    Text(String),
-    Binary { base64: String },
-}
-
-/// `{:?}` ignores a precision, so the text is cut first.
-fn quoted(text: &str) -> String {
-    format!("{:?}", format!("{text:.60}"))
 }
 
 fn not_an_object(text: &str, error: serde_json::Error) -> Error {
@@ -71,9 +68,12 @@ impl JsonRequest {
         match serde_json::from_str(text) {
             Ok(fields) => {
                 let (mut fields, mut reply_to) = (Fields(fields), ReplyTo::default());
-                let request =
-                    reply_to.take_from(&mut fields).and_then(|()| fields.into_request(&reply_to));
-                Self { reply_to, request }
+                let addressed = reply_to.take_from(&mut fields);
+                let work = match fields.has("tests") {
+                    true => Work::Judge(addressed.and_then(|()| submission(fields, &reply_to))),
+                    false => Work::Run(addressed.and_then(|()| run(fields, &reply_to))),
+                };
+                Self { reply_to, work }
             }
             Err(error) => Self::refused(ReplyTo::find(text.as_bytes()), not_an_object(text, error)),
         }
@@ -81,7 +81,7 @@ impl JsonRequest {
 
     /// A request that was refused before it could be parsed.
     pub fn refused(reply_to: ReplyTo, error: Error) -> Self {
-        Self { reply_to, request: Err(error) }
+        Self { reply_to, work: Work::Run(Err(error)) }
     }
 
     /// The `id` to put in the reply.
@@ -97,11 +97,6 @@ impl JsonRequest {
     /// Whether its session ends after it.
     pub fn closes(&self) -> bool {
         self.reply_to.close
-    }
-
-    /// What to run, or why there is nothing to.
-    pub fn request(&self) -> Result<Request, Error> {
-        self.request.clone()
     }
 }
 
@@ -134,85 +129,60 @@ impl ReplyTo {
     }
 }
 
-struct Fields<'a>(BTreeMap<String, &'a RawValue>);
-
-impl<'a> Fields<'a> {
-    fn into_request(mut self, reply_to: &ReplyTo) -> Result<Request, Error> {
-        if reply_to.close && reply_to.session.is_none() {
-            return Err(Error::invalid("`close` needs the `session` that it ends"));
-        }
-        let code = match self.take("code", "a string")? {
-            Some(code) => code,
-            None if reply_to.close => String::new(),
-            None => return Err(Error::invalid("`code` is missing; give the program as a string")),
-        };
-        let request = self.apply(Request::new(code).file_contents(false))?;
-        // A misspelt limit would otherwise be silently ignored.
-        match self.0.keys().next() {
-            Some(name) => Err(Error::invalid(format!(
-                "{} is not a field; the fields are {FIELDS}",
-                quoted(name)
-            ))),
-            None => Ok(request),
-        }
+fn run(mut fields: Fields<'_>, reply_to: &ReplyTo) -> Result<Request, Error> {
+    if let Some(name) = json_tests::SETTINGS.into_iter().find(|name| fields.has(name)) {
+        return Err(Error::invalid(format!("`{name}` is for the judge; add `tests`")));
     }
+    let request = request(&mut fields, reply_to)?;
+    fields.finish(FIELDS).map(|()| request)
+}
 
-    /// `null` counts as absent.
-    fn take<T: Deserialize<'a>>(&mut self, name: &str, expected: &str) -> Result<Option<T>, Error> {
-        let Some(json) = self.0.remove(name).map(RawValue::get) else { return Ok(None) };
-        serde_json::from_str(json).map_err(|error| {
-            Error::invalid(match error.is_syntax() {
-                true => format!("`{name}` is not valid: {error}"),
-                false => format!("`{name}` must be {expected}, not {json:.60}"),
-            })
-        })
+fn submission(mut fields: Fields<'_>, reply_to: &ReplyTo) -> Result<Submission, Error> {
+    if reply_to.session.is_some() {
+        return Err(Error::invalid("each test runs in a process of its own; leave out `session`"));
     }
+    let submission = json_tests::take(request(&mut fields, reply_to)?, &mut fields)?;
+    fields.finish(FIELDS).map(|()| submission)
+}
 
-    fn count(&mut self, name: &str) -> Result<Option<u64>, Error> {
-        let expected = "a whole number above 0";
-        match self.take::<f64>(name, expected)? {
-            Some(number) if number < 0.0 || number.fract() != 0.0 => {
-                Err(Error::invalid(format!("`{name}` must be {expected}, not {number}")))
-            }
-            number => Ok(number.map(|number| number as u64)),
-        }
+fn request(fields: &mut Fields<'_>, reply_to: &ReplyTo) -> Result<Request, Error> {
+    if reply_to.close && reply_to.session.is_none() {
+        return Err(Error::invalid("`close` needs the `session` that it ends"));
     }
-
-    fn apply(&mut self, mut request: Request) -> Result<Request, Error> {
-        if let Some(input) = self.0.remove("input") {
-            request = request.input(input);
-        }
-        if let Some(stdin) = self.take::<String>("stdin", "a string")? {
-            request = request.stdin(stdin);
-        }
-        let expected = "an object from names to text or {\"base64\": ...}";
-        for (name, contents) in
-            self.take::<BTreeMap<String, _>>("files", expected)?.unwrap_or_default()
-        {
-            let bytes = match contents {
-                Contents::Text(text) => text.into_bytes(),
-                Contents::Binary { base64 } => BASE64_STANDARD.decode(base64).map_err(|error| {
-                    Error::invalid(format!("the file {} is not base64: {error}", quoted(&name)))
-                })?,
-            };
-            request = request.files([InputFile::new(&name, bytes)?]);
-        }
-        if let Some(seconds) = self.take::<f64>("timeout_s", "a number of seconds")? {
-            let refused =
-                |_| Error::invalid(format!("`timeout_s` must be a time above 0, not {seconds:?}"));
-            request = request.timeout(Duration::try_from_secs_f64(seconds).map_err(refused)?);
-        }
-        if let Some(memory) = self.count("mem_mb")? {
-            request = request.memory_mb(memory);
-        }
-        if let Some(scratch) = self.count("scratch_mb")? {
-            request = request.scratch_mb(scratch);
-        }
-        if let Some(chars) = self.count("max_output_chars")? {
-            request = request.max_output_chars(chars as usize);
-        }
-        Ok(request.capture(self.take("capture", "true or false")?.unwrap_or(true)))
+    let code = match fields.take("code", "a string")? {
+        Some(code) => code,
+        None if reply_to.close => String::new(),
+        None => return Err(Error::invalid("`code` is missing; give the program as a string")),
+    };
+    let fetch = fields.take("fetch", "true or false")?.unwrap_or(false);
+    let mut request = Request { fetch, ..Request::new(code).file_contents(fetch) };
+    if let Some(input) = fields.0.remove("input") {
+        request = request.input(input);
     }
+    if let Some(stdin) = fields.bytes("stdin")? {
+        request = request.stdin(stdin);
+    }
+    let expected = "an object from names to text or {\"base64\": ...}";
+    for (name, contents) in
+        fields.take::<BTreeMap<String, Contents>>("files", expected)?.unwrap_or_default()
+    {
+        let bytes = contents.into_bytes(format_args!("the file {}", quoted(&name)))?;
+        request = request.files([InputFile::new(&name, bytes)?]);
+    }
+    let expected = "an object from names to strings";
+    for (name, value) in
+        fields.take::<BTreeMap<String, String>>("env", expected)?.unwrap_or_default()
+    {
+        request = request.env(name, value);
+    }
+    request.mode =
+        fields.take::<String>("mode", "a string")?.map(|name| name.parse()).transpose()?;
+    request.timeout = fields.time("timeout_s")?;
+    request.cpu_limit = fields.time("cpu_limit_s")?;
+    request.memory_mb = fields.count("mem_mb")?;
+    request.scratch_mb = fields.count("scratch_mb")?;
+    request.max_output_chars = fields.count("max_output_chars")?.map(|chars| chars as usize);
+    Ok(request.capture(fields.take("capture", "true or false")?.unwrap_or(true)))
 }
 
 #[cfg(test)]
@@ -234,7 +204,8 @@ mod tests {
             let ours = r#""id": [7, "}"], "session": "a", "close": true"#;
             for text in [format!("{{{ours}, {fault}}}"), format!("\u{feff} {{{fault}, {ours}}}")] {
                 let json = JsonRequest::parse(&text);
-                assert!(json.request().unwrap_err().to_string().contains(cause), "{json:?}");
+                let Work::Run(Err(error)) = &json.work else { panic!("{json:?}") };
+                assert!(error.to_string().contains(cause), "{json:?}");
                 let found = (json.id().map(RawValue::get), json.session(), json.closes());
                 assert_eq!(
                     found,

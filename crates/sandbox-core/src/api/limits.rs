@@ -20,6 +20,7 @@ pub(crate) const MAX_TIMEOUT: Duration = Duration::from_secs(86_400);
 #[must_use]
 pub struct Limits {
     timeout: Duration,
+    cpu_limit: Option<Duration>,
     memory_mb: u64,
     scratch_mb: u64,
     cpus: f64,
@@ -31,6 +32,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             timeout: Duration::from_secs(10),
+            cpu_limit: None,
             memory_mb: 256,
             scratch_mb: 16,
             cpus: 1.0,
@@ -47,6 +49,11 @@ impl Limits {
     /// Sets the wall time, which starts when the code does. The default is 10 s.
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// Sets the CPU time of all the code's processes together. By default there is no such limit.
+    pub fn with_cpu_limit(self, cpu_limit: Duration) -> Self {
+        Self { cpu_limit: Some(cpu_limit), ..self }
     }
 
     /// Sets the memory, in MiB. Files in scratch count towards it. The default is 256.
@@ -79,6 +86,11 @@ impl Limits {
         self.timeout
     }
 
+    /// The CPU time, if that is limited.
+    pub fn cpu_limit(&self) -> Option<Duration> {
+        self.cpu_limit
+    }
+
     /// The memory, in MiB.
     pub fn memory_mb(&self) -> u64 {
         self.memory_mb
@@ -106,8 +118,11 @@ impl Limits {
 
     /// Refuses zero and absurd values. A [`Sandbox`](crate::Sandbox) does this for every request.
     pub fn validate(&self) -> Result<(), Error> {
-        let seconds = self.timeout.as_secs_f64();
-        within(Setting::TIMEOUT, seconds, 0.001..=MAX_TIMEOUT.as_secs_f64(), " seconds")?;
+        let times = 0.001..=MAX_TIMEOUT.as_secs_f64();
+        within(Setting::TIMEOUT, self.timeout.as_secs_f64(), times.clone(), " seconds")?;
+        if let Some(cpu_limit) = self.cpu_limit {
+            within(Setting::CPU_LIMIT, cpu_limit.as_secs_f64(), times, " seconds")?;
+        }
         within(Setting::MEMORY, self.memory_mb, 32..=1 << 20, " MB")?;
         within(Setting::SCRATCH, self.scratch_mb, 1..=1 << 16, " MB")?;
         within(Setting::CPUS, self.cpus, 0.1..=1024.0, "")?;
@@ -163,6 +178,7 @@ mod tests {
         for (bad, name) in [
             (limits.with_timeout(Duration::ZERO), "timeout"),
             (limits.with_timeout(Duration::MAX), "timeout"),
+            (limits.with_cpu_limit(Duration::ZERO), "cpu_limit"),
             (limits.with_memory_mb(0), "memory_mb"),
             (limits.with_memory_mb(u64::MAX), "memory_mb"),
             (limits.with_scratch_mb(0), "scratch_mb"),

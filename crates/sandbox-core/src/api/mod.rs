@@ -1,8 +1,13 @@
 //! What callers give and get: requests, results, limits, files and errors.
 
+pub(crate) mod answer;
+pub(crate) mod environment;
 pub(crate) mod error;
 pub(crate) mod file;
+mod json_fields;
 pub(crate) mod json_request;
+mod json_tests;
+pub(crate) mod judgement;
 pub(crate) mod limits;
 pub(crate) mod out_dir;
 pub(crate) mod output;
@@ -10,3 +15,4 @@ pub(crate) mod remedy;
 pub(crate) mod request;
 pub(crate) mod result;
 mod salvage;
+pub(crate) mod submission;

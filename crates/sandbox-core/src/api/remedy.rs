@@ -12,11 +12,17 @@ pub struct Setting(&'static str);
 impl Setting {
     /// The wall time of a run.
     pub const TIMEOUT: Self = Self("timeout");
+    /// The CPU time of a run.
+    pub const CPU_LIMIT: Self = Self("cpu_limit");
+    /// How the code is run.
+    pub const MODE: Self = Self("mode");
+    /// The variables of every run.
+    pub const ENV: Self = Self("env");
     /// The memory limit.
     pub const MEMORY: Self = Self("memory_mb");
     /// The room in scratch.
     pub const SCRATCH: Self = Self("scratch_mb");
-    /// The CPU limit.
+    /// The share of the CPUs.
     pub const CPUS: Self = Self("cpus");
     /// The limit on processes and threads.
     pub const PIDS: Self = Self("pids");

@@ -1,11 +1,37 @@
 //! What a caller asks for.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, str::FromStr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use serde::Serialize;
 
-use crate::{Error, InputFile, Limits, Output, api::output::Listener};
+use super::{environment::Environment, output::Listener};
+use crate::{Error, InputFile, Limits, Output, text::quoted};
+
+/// How code is run.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// With `INPUT`, an answer and figures, and with output that is not buffered. A Markdown fence
+    /// around the whole, uniform indentation and top-level `await` are accepted.
+    #[default]
+    Answer,
+    /// Exactly as `python main.py` with its output piped, and with none of those. For graders.
+    Plain,
+}
+
+/// Reads `answer` or `plain`.
+impl FromStr for Mode {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        match name {
+            "answer" => Ok(Self::Answer),
+            "plain" => Ok(Self::Plain),
+            _ => Err(Error::invalid(format!("`mode` is {}; give answer or plain", quoted(name)))),
+        }
+    }
+}
 
 /// Python code to run, with what it is given and any limits of its own.
 ///
@@ -19,28 +45,36 @@ pub struct Request {
     pub(crate) input: Option<Result<Bytes, Error>>,
     pub(crate) stdin: Bytes,
     pub(crate) files: Vec<InputFile>,
+    pub(crate) mode: Option<Mode>,
+    pub(crate) environment: Environment,
     pub(crate) capture: bool,
     pub(crate) file_contents: Option<bool>,
+    /// The contents of files are a part of the result's JSON.
+    pub(crate) fetch: bool,
     pub(crate) listener: Option<Listener>,
     pub(crate) timeout: Option<Duration>,
+    pub(crate) cpu_limit: Option<Duration>,
     pub(crate) memory_mb: Option<u64>,
     pub(crate) scratch_mb: Option<u64>,
     pub(crate) max_output_chars: Option<usize>,
 }
 
 impl Request {
-    /// A request to run `code` as `python main.py` would. A Markdown fence around the whole,
-    /// uniform indentation and top-level `await` are accepted too.
+    /// A request to run `code` as `python main.py` would, but for what its [`Mode`] adds.
     pub fn new(code: impl Into<String>) -> Self {
         Self {
             code: code.into().into(),
             input: None,
             stdin: Bytes::new(),
             files: Vec::new(),
+            mode: None,
+            environment: Environment::default(),
             capture: true,
             file_contents: None,
+            fetch: false,
             listener: None,
             timeout: None,
+            cpu_limit: None,
             memory_mb: None,
             scratch_mb: None,
             max_output_chars: None,
@@ -66,6 +100,19 @@ impl Request {
     /// Puts files in the working directory.
     pub fn files(mut self, files: impl IntoIterator<Item = InputFile>) -> Self {
         self.files.extend(files);
+        self
+    }
+
+    /// Overrides the sandbox's mode.
+    pub fn mode(mut self, mode: Mode) -> Self {
+        self.mode = Some(mode);
+        self
+    }
+
+    /// Sets a variable for the code. One that Python reads as it starts, such as `PYTHONHASHSEED`,
+    /// is refused here: give it to [`SandboxBuilder::env`](crate::SandboxBuilder::env).
+    pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.environment.set(name.into(), value.into());
         self
     }
 
@@ -97,6 +144,12 @@ impl Request {
         self
     }
 
+    /// Overrides the sandbox's limit on CPU time.
+    pub fn cpu_limit(mut self, cpu_limit: Duration) -> Self {
+        self.cpu_limit = Some(cpu_limit);
+        self
+    }
+
     /// Overrides the sandbox's memory limit.
     pub fn memory_mb(mut self, memory_mb: u64) -> Self {
         self.memory_mb = Some(memory_mb);
@@ -116,6 +169,7 @@ impl Request {
     }
 
     pub(crate) fn limits(&self, base: Limits) -> Limits {
+        let base = self.cpu_limit.map_or(base, |limit| base.with_cpu_limit(limit));
         base.with_timeout(self.timeout.unwrap_or(base.timeout()))
             .with_memory_mb(self.memory_mb.unwrap_or(base.memory_mb()))
             .with_scratch_mb(self.scratch_mb.unwrap_or(base.scratch_mb()))

@@ -23,7 +23,7 @@ pub enum Status {
     Exit,
     /// A signal killed the code.
     Signal,
-    /// The code ran past its time limit.
+    /// The code ran past its limit on wall time or on CPU time.
     Timeout,
     /// The kernel killed the code for exceeding the memory limit.
     Oom,
@@ -137,13 +137,25 @@ impl Notes {
         self.texts.insert(0, note.message.to_string());
         self.notes.insert(0, note);
     }
+
+    pub(crate) fn spell(&mut self, spelling: Spelling) {
+        self.texts = self.notes.iter().map(|note| note.message.spelled(spelling)).collect();
+    }
+
+    pub(crate) fn texts(&self) -> &[String] {
+        &self.texts
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &WordedNote> {
+        self.notes.iter()
+    }
 }
 
 /// The verdict on a run, and all that it produced. It serializes to the JSON of the command line.
 ///
-/// Time, and whether a limit was reached, are observed from outside the code. Code that sets out to
-/// cheat can choose its exit status, its answer, its exception and [`completed`](Self::completed),
-/// and can lower its [`peak_memory_bytes`](Self::peak_memory_bytes).
+/// Time, memory, and whether a limit was reached, are observed from outside the code. Code that sets
+/// out to cheat can choose its exit status, its answer, its exception and
+/// [`completed`](Self::completed). To grade such code, use [`Sandbox::judge`](crate::Sandbox::judge).
 #[derive(Debug, Clone)]
 pub struct RunResult {
     pub(crate) status: Status,
@@ -265,7 +277,7 @@ impl RunResult {
         self.completed
     }
 
-    /// The CPU time of everything in the container during the run.
+    /// The CPU time of all the code's processes.
     pub fn cpu_time(&self) -> Duration {
         self.cpu_time
     }
@@ -282,12 +294,12 @@ impl RunResult {
 
     /// Plain sentences on anything that a reader would otherwise misread. The host words them.
     pub fn notes(&self) -> &[String] {
-        &self.notes.texts
+        self.notes.texts()
     }
 
     /// A name for each of the [`notes`](Self::notes), such as `no_network`. These do not change.
     pub fn note_codes(&self) -> impl Iterator<Item = &str> {
-        self.notes.notes.iter().map(|note| note.code)
+        self.notes.iter().map(|note| note.code)
     }
 
     /// Why the code was not run, if this result was made from an [`Error`].
@@ -297,7 +309,7 @@ impl RunResult {
 
     /// The changes that the error and the notes advise.
     pub fn remedies(&self) -> impl Iterator<Item = &Remedy> {
-        let notes = self.notes.notes.iter().map(|note| &note.message);
+        let notes = self.notes.iter().map(|note| &note.message);
         self.refusal.iter().map(Error::message).chain(notes).flat_map(Message::remedies)
     }
 
@@ -308,8 +320,7 @@ impl RunResult {
             let cause = refusal.message().spelled(spelling);
             self.error = Some(shorten(&format!("{}: {cause}", self.status), 1900));
         }
-        let Notes { notes, texts } = &mut self.notes;
-        *texts = notes.iter().map(|note| note.message.spelled(spelling)).collect();
+        self.notes.spell(spelling);
         self
     }
 

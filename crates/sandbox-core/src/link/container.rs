@@ -15,6 +15,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Image, Message, Setting,
+    api::environment::Environment,
     backend::{Control, Ending, Launch, Process, confinement::Facts},
     bundle,
     patience::patiently,
@@ -39,6 +40,8 @@ pub(crate) enum Role {
 pub(crate) struct Hello {
     pub(crate) role: Role,
     pub(crate) capacity: Capacity,
+    /// Variables that its Python starts again with.
+    pub(crate) environment: Environment,
     /// What that role needs to know.
     pub(crate) settings: Value,
 }
@@ -88,8 +91,12 @@ impl Container {
         let Process { stdin, stdout, control } = process;
         let shares_kernel = control.shares_kernel();
         let mut first = BytesMut::new();
-        first.put_u32(bundle::SOURCES.len() as u32);
-        first.put_slice(bundle::SOURCES.as_bytes());
+        let variables: String =
+            hello.environment.iter().map(|(name, value)| format!("\0{name}\0{value}")).collect();
+        for message in [&variables, bundle::SOURCES].into_iter().filter(|text| !text.is_empty()) {
+            first.put_u32(message.len() as u32);
+            first.put_slice(message.as_bytes());
+        }
         let container = Self {
             link: Link::new(stdout, stdin, first, hello.capacity, launch.withdrawn.clone()),
             control: Some((control, census.alive.token())),

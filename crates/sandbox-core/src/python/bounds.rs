@@ -13,6 +13,8 @@ pub(crate) const MAX_RESULT_BYTES: usize = 16 << 20;
 pub(crate) const MAX_RESULT_DEPTH: usize = 100;
 /// Python's own JSON reader refuses integers of more than 4,300 digits.
 pub(crate) const MAX_DIGITS: usize = 4000;
+/// Writing out a longer integer can take minutes, which a last expression is not worth.
+pub(crate) const MAX_UNASKED_DIGITS: usize = 500_000;
 /// The answer, with room for the report and the notes.
 pub(crate) const MAX_RECORD_BYTES: usize = MAX_RESULT_BYTES + (1 << 20);
 pub(crate) const MAX_TYPE_CHARS: usize = 200;
@@ -33,6 +35,7 @@ pub(crate) fn for_guest() -> Value {
         "max_result_bytes": MAX_RESULT_BYTES,
         "max_result_depth": MAX_RESULT_DEPTH,
         "max_digits": MAX_DIGITS,
+        "max_unasked_digits": MAX_UNASKED_DIGITS,
         "max_record_bytes": MAX_RECORD_BYTES,
         "max_type_chars": MAX_TYPE_CHARS,
         "max_message_chars": MAX_MESSAGE_CHARS,

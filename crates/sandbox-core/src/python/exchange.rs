@@ -13,7 +13,7 @@ use super::{
     classify::{Loss, Observation, classify},
     describe::Software,
     mail::Mail,
-    order::{self, FileHeader, Order},
+    order::{self, Order},
     program::Program,
     reply::{self, End, Part, Reply},
 };
@@ -22,7 +22,6 @@ use crate::{
     api::file::{Contents, unreadable},
     link::{
         cause::{Cause, Violation},
-        connection::to_json,
         container::PATIENCE,
         frame::MAX_PAYLOAD,
         lane::Lane,
@@ -66,16 +65,30 @@ pub(crate) async fn run(
     program: &Program,
     interrupt: impl Future<Output = ()>,
 ) -> (RunResult, GuestState) {
+    match observe(guest, program, interrupt, |_| true).await {
+        Ok((seen, state)) => (classify(program, seen), state),
+        Err(error) => (error.into(), GuestState::Lost),
+    }
+}
+
+/// `on_stdout` is given each piece of a stdout that is streamed, and says whether the code may go
+/// on. An error is the host's own, and costs the guest.
+pub(crate) async fn observe(
+    guest: &mut Guest,
+    program: &Program,
+    interrupt: impl Future<Output = ()>,
+    on_stdout: impl FnMut(&[u8]) -> bool,
+) -> Result<(Observation, GuestState), Error> {
     let began = Instant::now();
     let for_worker = order::for_worker(program);
     let order = Order::run(program, for_worker.iter().map(Bytes::len).sum());
     let interrupt = pin!(interrupt.fuse());
     let mut exchange = Exchange { lane: guest.container.link.open(&order), program, interrupt };
-    let mut reply = Reply::new(&program.limits, program.file_contents);
+    let mut reply = Reply::to_run(program);
     let (sent, ending) = match exchange.send_request(&for_worker).await {
-        Ok(()) => (true, exchange.follow(&mut reply).await),
+        Ok(()) => (true, exchange.follow(&mut reply, on_stdout).await),
         Err(SendError::Guest(cause)) => (false, Err(cause)),
-        Err(SendError::Host(error)) => return (error.into(), GuestState::Lost),
+        Err(SendError::Host(error)) => return Err(error),
     };
     guest.heard_at = Instant::now();
     let ending = match ending {
@@ -105,7 +118,7 @@ pub(crate) async fn run(
         files: reply.files,
         left_out: reply.left_out,
     };
-    (classify(program, seen), state)
+    Ok((seen, state))
 }
 
 impl<F: Future<Output = ()>> Exchange<'_, F> {
@@ -125,8 +138,7 @@ impl<F: Future<Output = ()>> Exchange<'_, F> {
 
     /// A file that has grown since it was measured, as a log does, is sent up to that size.
     async fn send_file(&mut self, file: &InputFile, size: u64) -> Result<(), SendError> {
-        let header = to_json(&FileHeader { path: file.name(), bytes: size });
-        self.send(order::FILE, &header).await?;
+        self.send(order::FILE, &order::file_header(file.name(), size)).await?;
         let path = match &file.contents {
             Contents::Bytes(bytes) => return Ok(self.send(order::FILE_DATA, bytes).await?),
             Contents::Host(path) => path,
@@ -159,10 +171,15 @@ impl<F: Future<Output = ()>> Exchange<'_, F> {
         patiently(allowed, self.lane.send(letter, payload)).await.ok_or(Cause::Silent)?
     }
 
-    async fn follow(&mut self, reply: &mut Reply) -> Result<End, Cause> {
+    async fn follow(
+        &mut self,
+        reply: &mut Reply,
+        mut on_stdout: impl FnMut(&[u8]) -> bool,
+    ) -> Result<End, Cause> {
         let (program, limits) = (self.program, &self.program.limits);
-        let mut patience =
-            Patience::new(limits.timeout() + order::load_time(program) + limits.slowed(PATIENCE));
+        let allowed = order::longest(program) + order::load_time(program) + limits.slowed(PATIENCE);
+        let mut patience = Patience::new(allowed);
+        let mut is_streaming = program.streamed_stdout.is_some();
         loop {
             let (part, payload) = tokio::select! {
                 biased;
@@ -178,6 +195,10 @@ impl<F: Future<Output = ()>> Exchange<'_, F> {
                 return Ok(end);
             }
             match part {
+                Part::Stdout if is_streaming && !on_stdout(&payload) => {
+                    is_streaming = false;
+                    let _ = self.send_part(order::INTERRUPT, &[]).await;
+                }
                 _ if program.listener.is_none() => {}
                 Part::Stdout => show(program, Output::Stdout(&reply.stdout.take_new())),
                 Part::Stderr => show(program, Output::Stderr(&reply.stderr.take_new())),
@@ -218,6 +239,16 @@ pub(crate) async fn fetch(guest: &mut Guest, path: Option<&str>) -> Result<Reply
         if reply.accept(part, &payload)?.is_some() {
             return Ok(reply);
         }
+    }
+}
+
+/// Makes a container in which no code has run fit for many tests.
+pub(crate) async fn prepare_to_judge(guest: &mut Guest, imports: Vec<&str>) -> Result<(), Cause> {
+    let mut lane = guest.container.link.open(&Order::PrepareToJudge { imports });
+    let allowed = guest.limits.slowed(6 * PATIENCE);
+    match patiently(allowed, lane.receive()).await.ok_or(Cause::Silent)?? {
+        None => Ok(()),
+        Some(_) => Err(Violation("an answer that nothing asked for").into()),
     }
 }
 

@@ -8,19 +8,38 @@ use super::{
     describe::{Description, Software},
     exchange::{self, GuestState},
     program::{Lifetime, Program},
+    runner,
 };
 use crate::{
-    Error, ErrorKind, Limits, Message, Request, RunResult, Setting,
+    Error, ErrorKind, Limits, Message, Mode, Request, RunResult, Setting,
+    api::environment::Environment,
     schedule::{guest::Guest, pool::Pool, queue::Queue},
 };
 
 #[derive(Debug)]
 pub(crate) struct Settings {
     pub(crate) limits: Limits,
+    pub(crate) mode: Mode,
+    /// What each container's Python starts with, beside our own variables.
+    pub(crate) environment: Environment,
     /// There is none unless containers are reused.
     pub(crate) runs_per_container: Option<usize>,
     pub(crate) max_sessions: usize,
     pub(crate) session_idle: Duration,
+}
+
+impl Settings {
+    pub(super) fn program(
+        &self,
+        mut request: Request,
+        limits: Limits,
+        lifetime: Lifetime,
+    ) -> Result<Program, Error> {
+        let at_start = |name: &str| self.environment.get(name).or(runner::fixed_variable(name));
+        request.environment.check_against(at_start)?;
+        request.mode.get_or_insert(self.mode);
+        Program::build(request, limits, lifetime)
+    }
 }
 
 pub(crate) struct Executor {
@@ -39,26 +58,42 @@ impl Executor {
 
     /// An error means that no code was sent. Whatever goes wrong after that is in the result.
     pub(crate) async fn run(&self, request: Request) -> Result<RunResult, Error> {
-        // The names of files would stay in the supervisor's memory, for later runs to read.
-        let most_runs = self.settings.runs_per_container.filter(|_| request.files.is_empty());
-        let lifetime = if most_runs.is_some() { Lifetime::Reuse } else { Lifetime::Once };
-        let program = Program::build(request, self.settings.limits, lifetime)?;
+        let lifetime = if self.reuses() { Lifetime::Reuse } else { Lifetime::Once };
+        let program = self.settings.program(request, self.settings.limits, lifetime)?;
         let _turn = self.unless_closed(self.queue.turn()).await?;
-        let mut guest =
-            self.unless_closed(self.pool.lease(program.limits, most_runs.is_some())).await?;
-
+        let mut guest = self.lease(program.limits).await?;
         let run = self.exchange(&mut guest, &program, pending());
-        let Some(most_runs) = most_runs else {
+        if !self.reuses() {
             return Ok(self.pool.replacing(program.limits, run).await.0);
-        };
+        }
         let (result, state) = run.await;
-        if state == GuestState::Reusable && guest.runs < most_runs {
+        self.release(guest, state == GuestState::Reusable);
+        Ok(result)
+    }
+
+    pub(crate) fn reuses(&self) -> bool {
+        self.settings.runs_per_container.is_some()
+    }
+
+    pub(super) async fn lease(&self, limits: Limits) -> Result<Guest, Error> {
+        self.unless_closed(self.pool.lease(limits, self.reuses())).await
+    }
+
+    /// Takes back a container that was leased for reuse, or else makes up for it.
+    pub(super) fn release(&self, guest: Guest, is_fit: bool) {
+        if is_fit && Some(guest.runs) < self.settings.runs_per_container {
             self.pool.give_back(guest);
         } else {
-            tracing::debug!(runs = guest.runs, ?state, "a reused container is retired");
-            self.pool.replace(program.limits);
+            tracing::debug!(runs = guest.runs, is_fit, "a reused container is retired");
+            self.pool.replace(guest.limits);
         }
-        Ok(result)
+    }
+
+    pub(super) fn count_run(&self, guest: &mut Guest, state: GuestState) {
+        guest.runs += 1;
+        if state == GuestState::Lost {
+            self.pool.doubt_all();
+        }
     }
 
     pub(super) async fn exchange(
@@ -68,10 +103,7 @@ impl Executor {
         interrupt: impl Future<Output = ()>,
     ) -> (RunResult, GuestState) {
         let (result, state) = exchange::run(guest, program, interrupt).await;
-        guest.runs += 1;
-        if state == GuestState::Lost {
-            self.pool.doubt_all();
-        }
+        self.count_run(guest, state);
         tracing::debug!(
             status = %result.status(),
             lifetime = ?program.lifetime,

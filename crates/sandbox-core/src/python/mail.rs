@@ -19,11 +19,22 @@ pub(crate) struct Report {
     pub(crate) exception: Option<Exception>,
 }
 
+/// How far the worker came with what it sends unasked once the code is over: the last expression,
+/// and the figures that were left open.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Extras {
+    #[default]
+    None,
+    Begun,
+    Sent,
+}
+
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Mail {
     pub(crate) report: Option<Report>,
     /// The worker began to convert an answer, and has not said how that went.
     pub(crate) capturing: bool,
+    pub(crate) extras: Extras,
     pub(crate) answer: Option<Vec<u8>>,
     pub(crate) claims: Vec<Claim>,
     pub(crate) figures: Vec<Figure>,
@@ -49,6 +60,8 @@ impl Mail {
                 self.report = serde_json::from_slice(payload).ok();
             }
             b'C' => self.capturing = true,
+            b'X' => self.extras = Extras::Begun,
+            b'Y' => self.extras = Extras::Sent,
             b'V' => (self.answer, self.capturing) = (Some(payload.to_vec()), false),
             b'I' if payload.starts_with(PNG) && self.figures.len() < MAX_FIGURES => {
                 self.figures.push(Figure(payload.to_vec()));

@@ -3,12 +3,13 @@
 //! Models read notes as our voice. So the guest sends only codes, and the few words of its own
 //! that a note quotes must be [`Name`]s.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use serde::Deserialize;
 
 use super::bounds::{
     MAX_FIGURES, MAX_FILES, MAX_NAMED_PACKAGES, MAX_RESULT_BYTES, MAX_RESULT_DEPTH,
+    MAX_UNASKED_DIGITS,
 };
 use crate::{
     Limits, Message, Setting, api::result::WordedNote, backend::OPEN_FILES, text::thousands,
@@ -40,11 +41,14 @@ pub(crate) enum Unsendable {
     Cycle,
     TooDeep,
     TooLarge,
+    TooManyDigits,
+    NotPlain,
     Failed,
 }
 
 impl Unsendable {
-    pub(crate) fn reason(self, exception: &Name) -> String {
+    /// `name` is that of the exception, or of the type that is not plain.
+    pub(crate) fn reason(self, name: &Name) -> String {
         match self {
             Self::Cycle => "it contains itself".into(),
             Self::TooDeep => format!("it is nested over {MAX_RESULT_DEPTH} levels deep"),
@@ -52,7 +56,11 @@ impl Unsendable {
                 let most = MAX_RESULT_BYTES >> 20;
                 format!("it is over {most} MiB as JSON; summarise it, or write it to a file")
             }
-            Self::Failed => format!("converting it raised {exception}"),
+            Self::TooManyDigits => {
+                format!("it has an integer of over {} digits", thousands(MAX_UNASKED_DIGITS))
+            }
+            Self::NotPlain => format!("`{name}` is not a built-in scalar or container"),
+            Self::Failed => format!("converting it raised {name}"),
         }
     }
 }
@@ -72,6 +80,7 @@ pub(crate) enum Claim {
     ShadowedModule { name: Name },
     ThreadFailed { name: Name },
     FigureLimit,
+    FigureShownAgain,
     FigureFailed { name: Name },
     NoExec,
     NoSpace,
@@ -144,8 +153,8 @@ impl Claim {
             Self::ShadowedModule { name } => note(
                 "shadowed_module",
                 format!(
-                    "`import {name}` gives the module that was already loaded, not the file of \
-                     that name that the code wrote. Rename the file."
+                    "The image's packages had already imported the standard `{name}`, so they do \
+                     not use the file of that name. Rename the file."
                 ),
             ),
             Self::ThreadFailed { name } => note(
@@ -159,6 +168,11 @@ impl Claim {
                      {} in all.",
                     bound_on_output(limits)
                 ),
+            ),
+            Self::FigureShownAgain => note(
+                "figure_shown_again",
+                "`show()` leaves figures open, so later drawing went onto one that had been shown. \
+                 Call `plt.figure()` to begin a new one.",
             ),
             Self::FigureFailed { name } => note(
                 "figure_failed",
@@ -212,6 +226,9 @@ pub(crate) enum Note {
     LeftRunning,
     EndedEarly,
     EndedWhileCapturing,
+    ExtrasCutShort,
+    StackOverflow,
+    Starved { waited: Duration },
     FilesOverLimit(u64),
     NotFiles(u64),
     FilesInCaches(u64),
@@ -250,6 +267,25 @@ impl Note {
                 "ended_while_capturing",
                 "The code had finished: the limit was reached while its answer was being \
                  converted. Return less.",
+            ),
+            Self::ExtrasCutShort => note(
+                "extras_cut_short",
+                "The code had finished, but its last expression or its open figures could not be \
+                 converted within the limits, and were not sent.",
+            ),
+            Self::StackOverflow => note(
+                "stack_overflow",
+                "Deep recursion may have overflowed the stack. Recurse in a thread, after \
+                 `threading.stack_size(1 << 28)`.",
+            ),
+            Self::Starved { waited } => note(
+                "starved",
+                Message::from(format!(
+                    "The machine was busy: the code waited for a CPU for {:.2} s of its {} s.",
+                    waited.as_secs_f64().min(limits.timeout().as_secs_f64()),
+                    limits.timeout().as_secs_f64()
+                ))
+                .advise(" Limit it with {}, and raise {}.", [Setting::CPU_LIMIT, Setting::TIMEOUT]),
             ),
             Self::FilesOverLimit(count) => note(
                 "files_over_limit",

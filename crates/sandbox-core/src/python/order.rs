@@ -6,15 +6,23 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use super::program::{Lifetime, Program};
-use crate::{api::output::bytes_to_keep, link::connection::to_json};
+use crate::{
+    Mode,
+    api::{environment::Environment, output::bytes_to_keep},
+    link::connection::to_json,
+};
 
-/// A [`FileHeader`], which that many bytes of [`FILE_DATA`] follow.
+/// A [`file_header`], which that many bytes of [`FILE_DATA`] follow.
 pub(crate) const FILE: u8 = b'F';
 pub(crate) const FILE_DATA: u8 = b'D';
 /// Bytes for the worker, which the supervisor passes on unread.
 pub(crate) const FOR_WORKER: u8 = b'Q';
-/// Stops a step, or keeps it from starting.
+/// Stops a step or a test, or keeps it from starting.
 pub(crate) const INTERRUPT: u8 = b'I';
+
+/// A test that waits for a CPU may take this many times its timeout, and then a little more.
+const PATIENCE_FACTOR: u32 = 10;
+const PATIENCE_BEYOND: Duration = Duration::from_secs(5);
 
 /// The header of a lane. Each request has a lane of its own.
 #[derive(Debug, Serialize)]
@@ -24,9 +32,12 @@ pub(crate) enum Order<'a> {
         lifetime: Lifetime,
         program: &'a str,
         timeout_ms: u128,
+        longest_ms: u128,
+        cpu_limit_us: Option<u128>,
         load_ms: u128,
         /// How much to keep of each end of each output stream.
         keep_bytes: usize,
+        streams_stdout: bool,
         worker_bytes: usize,
         files: usize,
         /// The room that those take in scratch.
@@ -38,6 +49,10 @@ pub(crate) enum Order<'a> {
     },
     List,
     Describe,
+    /// Comes before the first test, in a container that was not made for reuse.
+    PrepareToJudge {
+        imports: Vec<&'a str>,
+    },
 }
 
 impl<'a> Order<'a> {
@@ -46,8 +61,11 @@ impl<'a> Order<'a> {
             lifetime: program.lifetime,
             program: &program.file_name,
             timeout_ms: program.limits.timeout().as_millis(),
+            longest_ms: longest(program).as_millis(),
+            cpu_limit_us: program.limits.cpu_limit().map(|limit| limit.as_micros()),
             load_ms: load_time(program).as_millis(),
             keep_bytes: bytes_to_keep(program.limits.max_output_chars()),
+            streams_stdout: program.streamed_stdout.is_some(),
             worker_bytes,
             files: program.files.len(),
             file_bytes: program.room(),
@@ -56,21 +74,30 @@ impl<'a> Order<'a> {
     }
 }
 
-#[derive(Debug, Serialize)]
-pub(crate) struct FileHeader<'a> {
-    pub(crate) path: &'a str,
-    pub(crate) bytes: u64,
+/// A size in 64 bits, and a path. It is not JSON, so that the supervisor need never read the path.
+pub(crate) fn file_header(path: &str, size: u64) -> Vec<u8> {
+    [&size.to_be_bytes(), path.as_bytes()].concat()
 }
 
 #[derive(Debug, Serialize)]
 struct WorkerHeader<'a> {
     program: &'a str,
     lifetime: Lifetime,
+    plain: bool,
     capture: bool,
-    has_files: bool,
+    env: &'a Environment,
+    call: Option<&'a str>,
     code_bytes: usize,
     input_bytes: usize,
     stdin_bytes: usize,
+}
+
+/// The most wall time that the code can be given.
+pub(crate) fn longest(program: &Program) -> Duration {
+    match program.lifetime {
+        Lifetime::Test => PATIENCE_FACTOR * program.limits.timeout() + PATIENCE_BEYOND,
+        _ => program.limits.timeout(),
+    }
 }
 
 /// How long the worker may take to read and parse its request, before the code's clock starts.
@@ -78,18 +105,20 @@ pub(crate) fn load_time(program: &Program) -> Duration {
     program.limits.slowed(Duration::from_secs(4) + Duration::from_micros(program.size() / 4))
 }
 
-/// What the worker reads: a header after its 16-bit length, the code, the input, and stdin.
+/// What the worker reads: a header after its 32-bit length, the code, the input, and stdin.
 pub(crate) fn for_worker(program: &Program) -> [Bytes; 4] {
     let Program { code, input, stdin, .. } = program;
     let header = to_json(&WorkerHeader {
         program: &program.file_name,
         lifetime: program.lifetime,
+        plain: program.mode == Mode::Plain,
         capture: program.capture,
-        has_files: !program.files.is_empty(),
+        env: &program.environment,
+        call: program.call.as_deref(),
         code_bytes: code.len(),
         input_bytes: input.len(),
         stdin_bytes: stdin.len(),
     });
-    let header = [&(header.len() as u16).to_be_bytes()[..], &header].concat();
+    let header = [&(header.len() as u32).to_be_bytes()[..], &header].concat();
     [header.into(), code.clone(), input.clone(), stdin.clone()]
 }

@@ -6,7 +6,8 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use crate::{
-    Error, ErrorKind, InputFile, Limits, Message, Request, Setting,
+    Error, ErrorKind, InputFile, Limits, Message, Mode, Request, Setting,
+    api::environment::Environment,
     api::limits::{MB, megabytes},
     api::output::Listener,
     python::json,
@@ -32,10 +33,13 @@ pub(crate) enum Lifetime {
     Step,
     /// The process ends, and the container is wiped for another.
     Reuse,
+    /// As for reuse, whatever the code did. No files come back.
+    Test,
     /// The program is ours, and both go on as if it had not run.
     Rehearsal,
 }
 
+#[derive(Clone)]
 pub(crate) struct Program {
     pub(crate) lifetime: Lifetime,
     /// The request's limits, with scratch grown to hold its files.
@@ -45,8 +49,15 @@ pub(crate) struct Program {
     pub(crate) input: Bytes,
     pub(crate) stdin: Bytes,
     pub(crate) files: Vec<(InputFile, u64)>,
+    pub(crate) mode: Mode,
+    pub(crate) environment: Environment,
     pub(crate) capture: bool,
     pub(crate) file_contents: bool,
+    pub(crate) fetch: bool,
+    /// The function that a test calls, with the input as its arguments.
+    pub(crate) call: Option<String>,
+    /// If the host takes all of stdout as it comes, how much it will take before it interrupts.
+    pub(crate) streamed_stdout: Option<u64>,
     pub(crate) listener: Option<Listener>,
 }
 
@@ -54,6 +65,9 @@ impl Program {
     pub(crate) fn build(request: Request, base: Limits, lifetime: Lifetime) -> Result<Self, Error> {
         let limits = request.limits(base);
         limits.validate()?;
+        request.environment.validate()?;
+        let mode = request.mode.unwrap_or_default();
+        check_mode(mode, &request, lifetime)?;
         let input = request.input.transpose()?.unwrap_or_default();
         let file_name = program_name(&by_name(&request.files)?, lifetime);
         let files = request.files.into_iter().map(|file| Ok((file.clone(), file.size()?)));
@@ -61,19 +75,24 @@ impl Program {
             lifetime,
             limits,
             file_name,
-            code: source::normalize(&request.code).into(),
+            code: match mode {
+                Mode::Answer => source::normalize(&request.code).into(),
+                Mode::Plain => request.code.to_string().into(),
+            },
             input,
             stdin: request.stdin,
             files: files.collect::<Result<_, Error>>()?,
-            capture: request.capture,
+            mode,
+            environment: request.environment,
+            capture: request.capture && mode != Mode::Plain,
             file_contents: request.file_contents.unwrap_or(lifetime != Lifetime::Step),
+            fetch: request.fetch,
+            call: None,
+            streamed_stdout: None,
             listener: request.listener,
         };
         program.check_size()?;
-        if json::depth(&program.input) > MAX_INPUT_DEPTH {
-            let message = format!("the input is nested over {MAX_INPUT_DEPTH} deep; flatten it");
-            return Err(Error::invalid(message));
-        }
+        check_depth("the input", &program.input)?;
         program.grow_scratch();
         Ok(program)
     }
@@ -106,7 +125,7 @@ impl Program {
             .chain(self.files.iter().map(|(file, size)| (file.name(), *size)))
     }
 
-    fn check_size(&self) -> Result<(), Error> {
+    pub(crate) fn check_size(&self) -> Result<(), Error> {
         if self.size() > Limits::MAX_REQUEST_BYTES {
             let limit = megabytes(Limits::MAX_REQUEST_BYTES);
             return Err(
@@ -133,6 +152,25 @@ impl Program {
             self.limits = self.limits.with_scratch_mb(self.limits.scratch_mb() + extra);
         }
     }
+}
+
+pub(crate) fn check_depth(name: &str, json: &[u8]) -> Result<(), Error> {
+    if json::depth(json) > MAX_INPUT_DEPTH {
+        return Err(Error::invalid(format!(
+            "{name} is nested over {MAX_INPUT_DEPTH} deep; flatten it"
+        )));
+    }
+    Ok(())
+}
+
+fn check_mode(mode: Mode, request: &Request, lifetime: Lifetime) -> Result<(), Error> {
+    let why = match mode {
+        Mode::Plain if lifetime == Lifetime::Step => "which runs a whole program, and not a step",
+        Mode::Plain if request.input.is_some() => "which has no INPUT to put `input` in",
+        _ => return Ok(()),
+    };
+    let message = Message::about(Setting::MODE, format!("is plain, {why}"));
+    Err(Error::invalid(message.advise("; use {}", [Setting::MODE.to("answer")])))
 }
 
 fn by_name(files: &[InputFile]) -> Result<BTreeMap<&str, &InputFile>, Error> {

@@ -1,8 +1,13 @@
 //! Gathers the parts that answer one request, refusing any that are out of place or over budget.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 
-use super::bounds::{MAX_FILES, MAX_RECORD_BYTES};
+use super::{
+    bounds::{MAX_FILES, MAX_RECORD_BYTES},
+    program::Program,
+};
 use crate::{
     Limits, OutputFile,
     api::{
@@ -14,6 +19,8 @@ use crate::{
 
 const OUT_OF_ORDER: Violation = Violation("a frame out of order");
 const TOO_MUCH: Violation = Violation("too much data");
+/// More than a window and a pipe hold, and so more than can follow an interrupt.
+const IN_FLIGHT_BYTES: u64 = 8 << 20;
 
 /// What a part of a reply is. `guest/_atlas/runner/protocol.py` writes them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -81,7 +88,10 @@ pub(crate) struct End {
     /// The worker had run earlier steps, whose code may be why this one did not start.
     pub(crate) worker_was_used: bool,
     pub(crate) timed_out: bool,
+    pub(crate) ran_out_of_cpu: bool,
     pub(crate) duration_us: u64,
+    /// After a timeout, how much of the duration the code spent waiting for a CPU.
+    pub(crate) waited_us: u64,
     pub(crate) cpu_us: u64,
     pub(crate) peak_bytes: u64,
     pub(crate) oom_kills: u64,
@@ -91,6 +101,18 @@ pub(crate) struct End {
     pub(crate) stdout_omitted: u64,
     pub(crate) stderr_omitted: u64,
     pub(crate) reusable: bool,
+}
+
+impl End {
+    pub(crate) fn waited(&self) -> Duration {
+        Duration::from_micros(self.waited_us)
+    }
+
+    /// The supervisor looks only now and then, so code can end by itself a little past the limit.
+    pub(crate) fn is_past_cpu_limit(&self, program: &Program) -> bool {
+        let used = Duration::from_micros(self.cpu_us);
+        self.ran_out_of_cpu || program.limits.cpu_limit().is_some_and(|limit| used > limit)
+    }
 }
 
 /// Why the code was not started.
@@ -134,6 +156,8 @@ pub(crate) struct Reply {
     file_room: u64,
     mail_room: u64,
     budget: u64,
+    /// There is none unless stdout is streamed, and so is not kept here.
+    stream_room: Option<u64>,
 }
 
 impl Reply {
@@ -157,11 +181,21 @@ impl Reply {
             file_room,
             mail_room,
             budget: (output + entries) as u64 + (mail_room + file_room) * 101 / 100,
+            stream_room: None,
         }
+    }
+
+    pub(crate) fn to_run(program: &Program) -> Self {
+        let stream_room = program.streamed_stdout.map(|limit| limit + IN_FLIGHT_BYTES);
+        Self { stream_room, ..Self::new(&program.limits, program.file_contents) }
     }
 
     /// Takes a part, and gives the supervisor's account if that was the last.
     pub(crate) fn accept(&mut self, part: Part, payload: &[u8]) -> Result<Option<End>, Violation> {
+        if let (Stage::Output, Part::Stdout, Some(room)) = (self.stage, part, &mut self.stream_room)
+        {
+            return spend(room, payload.len().max(1) as u64).map(|()| None);
+        }
         spend(&mut self.budget, (HEADER + payload.len()) as u64)?;
         self.stage = match (self.stage, part) {
             (Stage::InFile { left, is_kept }, Part::Content) => {
@@ -212,7 +246,7 @@ impl Reply {
         match path {
             Some(path) => {
                 let contents = self.with_contents.then(Vec::new);
-                self.files.push(OutputFile { path, bytes, contents });
+                self.files.push(OutputFile { contents, ..OutputFile::listed(path, bytes) });
             }
             None => self.left_out.not_files += 1,
         }

@@ -6,12 +6,12 @@ use async_trait::async_trait;
 use serde_json::json;
 
 use super::{
-    bounds, exchange,
+    bounds, exchange, preload,
     program::{Lifetime, Program},
 };
 use crate::{
     Error, ErrorKind, Limits, Request,
-    api::limits::MB,
+    api::{environment::Environment, limits::MB},
     link::{
         connection::Capacity,
         container::{Hello, Role},
@@ -27,8 +27,34 @@ def f(x):
 print(6 * 7)
 {'a': f(INPUT['a'])}";
 
+const VARIABLES: [(&str, &str); 9] = [
+    ("HOME", "/tmp"),
+    ("TMPDIR", "/tmp"),
+    ("LANG", "C.UTF-8"),
+    ("PYTHONUNBUFFERED", "1"),
+    ("PYTHONDONTWRITEBYTECODE", "1"),
+    // Paths that an image may have set, which would break Python or slow it.
+    ("PYTHONHOME", ""),
+    ("PYTHONPYCACHEPREFIX", ""),
+    ("MPLBACKEND", "Agg"),
+    ("MPLCONFIGDIR", "/tmp/.cache/matplotlib"),
+];
+/// BLAS would size its pool by the host's cores, which may be more than the process limit.
+const THREAD_VARIABLES: [&str; 3] = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"];
+
+/// The value that every runner starts with.
+pub(super) fn fixed_variable(name: &str) -> Option<&'static str> {
+    VARIABLES.into_iter().find(|&(fixed, _)| fixed == name).map(|(_, value)| value)
+}
+
+fn threads(limits: &Limits) -> u64 {
+    limits.cpus().ceil() as u64
+}
+
 #[derive(Debug)]
 pub(crate) struct Runner {
+    /// The caller's variables, which the engine is not told.
+    pub(crate) environment: Environment,
     pub(crate) reuse: bool,
     /// With a pool, every guest imports the image's own packages. They take long enough that a
     /// verdict would otherwise depend on which container a request was given.
@@ -40,38 +66,32 @@ pub(crate) struct Runner {
 #[async_trait]
 impl Purpose for Runner {
     fn environment(&self, limits: &Limits) -> Vec<(String, String)> {
-        // BLAS would size its pool by the host's cores, which may be more than the process limit.
-        let threads = limits.cpus().ceil().to_string();
-        let environment = [
-            ("HOME", "/tmp"),
-            ("TMPDIR", "/tmp"),
-            ("LANG", "C.UTF-8"),
-            ("PYTHONUNBUFFERED", "1"),
-            ("PYTHONDONTWRITEBYTECODE", "1"),
-            // Paths that an image may have set, which would break Python or slow it.
-            ("PYTHONHOME", ""),
-            ("PYTHONPYCACHEPREFIX", ""),
-            ("MPLBACKEND", "Agg"),
-            ("MPLCONFIGDIR", "/tmp/.cache/matplotlib"),
-            ("OMP_NUM_THREADS", &threads),
-            ("OPENBLAS_NUM_THREADS", &threads),
-            ("MKL_NUM_THREADS", &threads),
-        ];
-        environment.map(|(name, value)| (name.into(), value.into())).into()
+        let fixed = VARIABLES.map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let threads = THREAD_VARIABLES.map(|name| (name.to_owned(), threads(limits).to_string()));
+        fixed.into_iter().chain(threads).collect()
     }
 
     fn hello(&self, limits: &Limits, has_time: bool) -> Hello {
+        // When containers are short, imports that code may not need would only make them shorter.
+        let imports = if self.reuse || has_time { &preload::COMMON[..] } else { &[] };
         let settings = json!({
-            // When containers are short, imports that code may not need would only make them shorter.
-            "import_common": self.reuse || has_time,
+            "imports": imports,
             "import_own": self.pooled,
             "reuse": self.reuse,
             "memory_bytes": limits.memory_mb() * MB,
+            "cpus": limits.cpus(),
+            "threads": threads(limits),
+            "may_buffer": self.environment.get("PYTHONUNBUFFERED").is_none(),
             "bytes_out": limits.bytes_out(),
             "idle_s": self.idle_limit.as_secs(),
             "bounds": bounds::for_guest(),
         });
-        Hello { role: Role::Runner, capacity: CAPACITY, settings }
+        Hello {
+            role: Role::Runner,
+            capacity: CAPACITY,
+            environment: self.environment.clone(),
+            settings,
+        }
     }
 
     /// Goes through a run of our own. After a fork, the first write to each page is a fault.
@@ -82,6 +102,7 @@ impl Purpose for Runner {
         let request = Request::new(REHEARSAL)
             .input(json!({"a": [1, 2.5, "b"]}))
             .timeout(Duration::from_secs(60))
+            .cpu_limit(Duration::from_secs(60))
             .max_output_chars(1000);
         let program = Program::build(request, guest.limits, Lifetime::Rehearsal)?;
         let (result, _) = exchange::run(guest, &program, pending()).await;

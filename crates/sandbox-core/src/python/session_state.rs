@@ -161,7 +161,7 @@ impl SessionState {
             self.lose(Loss::BetweenSteps);
         }
         let mut program =
-            Program::build(self.completed(request, standing), limits, Lifetime::Step)?;
+            executor.settings.program(self.completed(request, standing), limits, Lifetime::Step)?;
         let is_first = self.held.is_none();
         let mut held = match self.held.take() {
             Some(held) => held,
@@ -296,8 +296,7 @@ impl SessionState {
         }
         let program = Program::build(standing, self.executor.settings.limits, Lifetime::Step)?;
         let files = program.files.into_iter();
-        let files =
-            files.map(|(file, bytes)| OutputFile { path: file.name, bytes, contents: None });
+        let files = files.map(|(file, bytes)| OutputFile::listed(file.name, bytes));
         Ok(self.executor.describe().await?.with_files(files.collect(), 0))
     }
 }

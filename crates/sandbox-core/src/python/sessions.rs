@@ -7,8 +7,8 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use super::{executor::Executor, session::Session, session_state::Record};
-use crate::{JsonRequest, RunResult, lock};
+use super::{executor::Executor, judge::judge, session::Session, session_state::Record};
+use crate::{Answer, JsonRequest, Judgement, RunResult, api::json_request::Work, lock};
 
 /// The records of at least so many sessions without a container are kept, and of twice that at most.
 const REMEMBERED: usize = 8192;
@@ -45,13 +45,20 @@ impl Sessions {
         Self { executor, table: Mutex::default() }
     }
 
-    /// Runs a request, as a step if it names a session. Whatever goes wrong is in the result.
-    pub async fn answer(&self, json: &JsonRequest) -> RunResult {
-        let Some(name) = json.session() else {
-            let run = async { self.executor.run(json.request()?).await };
-            return run.await.unwrap_or_else(RunResult::from);
+    /// Runs a request, as a step if it names a session, or judges it if it has tests. Whatever goes
+    /// wrong is in the answer.
+    pub async fn answer(&self, json: &JsonRequest) -> Answer {
+        let outcome = match (&json.work, json.session()) {
+            (Work::Judge(submission), _) => {
+                let judged = async { judge(&self.executor, submission.clone()?).await };
+                return Answer::Judged(judged.await.unwrap_or_else(Judgement::from));
+            }
+            (Work::Run(request), Some(name)) => {
+                self.find(name).step(request.clone(), json.closes()).await
+            }
+            (Work::Run(request), None) => async { self.executor.run(request.clone()?).await }.await,
         };
-        self.find(name).step(json.request(), json.closes()).await.unwrap_or_else(RunResult::from)
+        Answer::Run(Box::new(outcome.unwrap_or_else(RunResult::from)))
     }
 
     /// Whether the session of this name has a container, or is running a step.

@@ -37,7 +37,12 @@ impl Relay {
         let mut launch = Launch::new(image, container::command("python3"), limits);
         launch.environment =
             environment.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-        let hello = Hello { role: Role::Workspace, capacity: CAPACITY, settings: Value::Null };
+        let hello = Hello {
+            role: Role::Workspace,
+            capacity: CAPACITY,
+            environment: Default::default(),
+            settings: Value::Null,
+        };
         let census = Census::new(1);
         let container = Container::boot(backend.launch(&launch).await?, &launch, hello, &census);
         Ok(Self { container: container.await?, census })

@@ -82,7 +82,7 @@ impl Fake {
         if is_cancelled {
             return Ok(json!({"refused": "cancelled"}));
         }
-        let (header, rest) = request[2..].split_at(request[1] as usize);
+        let (header, rest) = request[4..].split_at(request[3] as usize);
         let header: Value = serde_json::from_slice(header)?;
         let code =
             String::from_utf8_lossy(&rest[..header["code_bytes"].as_u64().unwrap() as usize]);

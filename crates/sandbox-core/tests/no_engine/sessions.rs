@@ -3,14 +3,17 @@
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use sandbox_core::{InputFile, JsonRequest, Request, RunResult, Sessions, Status};
+use sandbox_core::{Answer, InputFile, JsonRequest, Request, RunResult, Sessions, Status};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use crate::fake::{Fake, START_TIME};
 
 async fn ask(sessions: &Sessions, line: Value) -> RunResult {
-    sessions.answer(&JsonRequest::parse(&line.to_string())).await
+    match sessions.answer(&JsonRequest::parse(&line.to_string())).await {
+        Answer::Run(result) => *result,
+        other => panic!("{other:?}"),
+    }
 }
 
 /// Whether a step says that state was lost, and the codes of its notes on the session.

@@ -15,13 +15,13 @@ use std::{
 use clap::Args;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use indicatif::{ProgressBar, ProgressStyle};
-use sandbox_core::{Error, RunResult, Sessions, Status};
+use sandbox_core::{Answer, Error, ErrorKind, Sessions, Status, Verdict};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use self::{line::Line, schedule::Schedule};
 use crate::{
-    args::{SandboxArgs, seconds},
+    args::{ModeArgs, SandboxArgs, seconds},
     context::Context,
     failure::{Failure, Outcome},
     spelling::FLAGS,
@@ -30,9 +30,11 @@ use crate::{
 
 /// Run many programs: read a JSON request a line, and write a JSON result a line
 ///
-/// A line is an object with `code`, and optionally `id`, `input`, `stdin`, `files`, `capture`,
-/// `session`, `close`, `timeout_s`, `mem_mb`, `scratch_mb` and `max_output_chars`. Each result is
-/// written as soon as it can be, so a program can hold the pipe open and use this as a server.
+/// A line is an object with `code`, and optionally `id`, `input`, `stdin`, `files`, `fetch`, `mode`,
+/// `env`, `capture`, `session`, `close`, `timeout_s`, `cpu_limit_s`, `mem_mb`, `scratch_mb` and
+/// `max_output_chars`. With `tests`, such as [{"stdin": "1 2", "expect": "3"}], it is judged, and may
+/// have `compare`, `tolerance` and `stop_on_failure`. Each result is written as soon as it can be, so
+/// a program can hold the pipe open and use this as a server.
 #[derive(Debug, Args)]
 #[command(after_help = "Example:  echo '{\"id\": 1, \"code\": \"6 * 7\"}' | atlas-sandbox batch")]
 pub(crate) struct Batch {
@@ -65,6 +67,9 @@ pub(crate) struct Batch {
     session_idle: Duration,
 
     #[command(flatten)]
+    mode: ModeArgs,
+
+    #[command(flatten)]
     sandbox: SandboxArgs,
 }
 
@@ -72,7 +77,7 @@ pub(crate) struct Batch {
 struct Reply<'a> {
     id: Option<&'a RawValue>,
     #[serde(flatten)]
-    result: &'a RunResult,
+    result: &'a Answer,
 }
 
 impl Batch {
@@ -80,7 +85,10 @@ impl Batch {
         let (source, size) = text::open(&self.requests)?;
         let sandbox = context
             .sandbox(&self.sandbox, |builder| {
-                let builder = builder.reuse(self.reuse).runs_per_container(self.reuse_limit);
+                let builder = builder
+                    .mode(self.mode.mode)
+                    .reuse(self.reuse)
+                    .runs_per_container(self.reuse_limit);
                 let builder =
                     builder.max_sessions(self.max_sessions).session_idle(self.session_idle);
                 match self.jobs {
@@ -106,7 +114,7 @@ impl Batch {
                 biased;
                 error = output.failure() => return Err(error.into()),
                 Some((place, line, result)) = running.next() => {
-                    tally.count(&line, result.status());
+                    tally.count(&line, &result);
                     let reply = terminal::json_line(&Reply { id: line.json.id(), result: &result })?;
                     schedule.finish(place, &line, reply);
                     if line.json.session().is_some() {
@@ -125,26 +133,36 @@ impl Batch {
     }
 }
 
-async fn answer(sessions: &Sessions, place: u64, line: Line) -> (u64, Line, RunResult) {
-    let result = numbered(sessions.answer(&line.json).await, line.number);
-    (place, line, result.spelled(FLAGS))
+async fn answer(sessions: &Sessions, place: u64, line: Line) -> (u64, Line, Answer) {
+    let answer = numbered(sessions.answer(&line.json).await, line.number);
+    (place, line, answer.spelled(FLAGS))
 }
 
 /// Says which line a refusal is of. A result that also has notes is left whole.
-fn numbered(result: RunResult, number: u64) -> RunResult {
-    match result.refusal() {
-        Some(error) if result.status() != Status::SandboxLost && result.notes().is_empty() => {
-            let message = error.message().clone().prefixed(format!("line {number}: "));
-            Error::from_message(error.kind(), message).into()
+fn numbered(answer: Answer, number: u64) -> Answer {
+    let of_line = |refusal: Option<&Error>| {
+        let kinds = [ErrorKind::InvalidInput, ErrorKind::InputTooLarge, ErrorKind::Busy];
+        let error = refusal.filter(|error| kinds.contains(&error.kind()))?;
+        let message = error.message().clone().prefixed(format!("line {number}: "));
+        Some(Error::from_message(error.kind(), message))
+    };
+    let refused = match &answer {
+        Answer::Run(result) if result.notes().is_empty() => {
+            of_line(result.refusal()).map(|error| Answer::Run(Box::new(error.into())))
         }
-        _ => result,
-    }
+        Answer::Judged(judgement) => {
+            of_line(judgement.refusal()).map(|error| Answer::Judged(error.into()))
+        }
+        _ => None,
+    };
+    refused.unwrap_or(answer)
 }
 
 /// The progress bar, and the count by status that is printed however the batch ends.
 struct Tally {
     bar: ProgressBar,
-    counts: BTreeMap<Status, u64>,
+    statuses: BTreeMap<Status, u64>,
+    verdicts: BTreeMap<Verdict, u64>,
     began: Instant,
 }
 
@@ -162,11 +180,17 @@ impl Tally {
             "{spinner} {msg}"
         };
         bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| bar.style()));
-        Self { bar, counts: BTreeMap::new(), began: Instant::now() }
+        Self { bar, statuses: BTreeMap::new(), verdicts: BTreeMap::new(), began: Instant::now() }
     }
 
-    fn count(&mut self, line: &Line, status: Status) {
-        *self.counts.entry(status).or_default() += 1;
+    fn count(&mut self, line: &Line, answer: &Answer) {
+        match answer {
+            Answer::Run(result) => *self.statuses.entry(result.status()).or_default() += 1,
+            Answer::Judged(judgement) => {
+                *self.verdicts.entry(judgement.verdict()).or_default() += 1
+            }
+            _ => {}
+        }
         if !self.bar.is_hidden() {
             self.bar.set_message(self.by_status());
             self.bar.inc(line.bytes as u64);
@@ -174,16 +198,17 @@ impl Tally {
     }
 
     fn by_status(&self) -> String {
-        let counts = self.counts.iter().map(|(status, count)| format!("{count} {status}"));
-        counts.collect::<Vec<_>>().join(", ")
+        let statuses = self.statuses.iter().map(|(status, count)| format!("{count} {status}"));
+        let verdicts = self.verdicts.iter().map(|(verdict, count)| format!("{count} {verdict}"));
+        statuses.chain(verdicts).collect::<Vec<_>>().join(", ")
     }
 }
 
 impl Drop for Tally {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
-        let (total, seconds) =
-            (self.counts.values().sum::<u64>(), self.began.elapsed().as_secs_f64());
+        let total: u64 = self.statuses.values().chain(self.verdicts.values()).sum();
+        let seconds = self.began.elapsed().as_secs_f64();
         let summary = format!("{total} run in {seconds:.1} s: {}", self.by_status());
         terminal::say(summary.trim_end_matches([':', ' ']));
     }

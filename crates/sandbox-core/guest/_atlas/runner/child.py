@@ -6,24 +6,25 @@ import gc
 import os
 
 from _atlas import kernel
-from _atlas.worker import main as worker
 from _atlas.worker.mailbox import Mailbox
+from _atlas.worker.main import FAILED, LOADED, Worker
 
 
 class Signals:
     """Descriptors for the two signals that the supervisor listens for."""
 
     def __init__(self) -> None:
+        # PID 1 is immune to every signal that it has no handler for, so it must have none.
         kernel.drop_interrupt_handler()
         kernel.ignore_child_stops()
         self.child_ended = kernel.signal_descriptor(kernel.SIGCHLD)
-        self.worker_loaded = kernel.signal_descriptor(worker.LOADED)
+        self.worker_loaded = kernel.signal_descriptor(LOADED)
 
 
 class Child:
     """A worker, forked before its request exists."""
 
-    def __init__(self, figure_bytes: int) -> None:
+    def __init__(self, worker: Worker, figure_bytes: int) -> None:
         self.mailbox = Mailbox(figure_bytes)
         requests, self.requests = os.pipe()
         self.marks, marks = os.pipe()
@@ -42,7 +43,7 @@ class Child:
             try:
                 worker.main(self.mailbox, requests, marks, stdout, stderr)
             finally:
-                os._exit(worker.FAILED)
+                os._exit(FAILED)
         self.mailbox.keep_from_children()
         for fd in (requests, marks, stdout, stderr):
             os.close(fd)
@@ -78,13 +79,17 @@ class Child:
             self.reap(flags=0)
         return any_left
 
+    def read_status(self) -> bytes:
+        """The kernel's table on the worker, or nothing if that has ended."""
+        if self.wait_status is not None:
+            return b""
+        if self.status < 0:
+            self.status = os.open(f"/proc/{self.pid}/status", os.O_RDONLY)
+            self.fds.append(self.status)
+        return os.pread(self.status, 4096, 0)
+
     def take_peak_bytes(self) -> int:
-        if self.wait_status is None:
-            if self.status < 0:
-                self.status = os.open(f"/proc/{self.pid}/status", os.O_RDONLY)
-                self.fds.append(self.status)
-            status = os.pread(self.status, 4096, 0)
-            self.peak_kib = max(self.peak_kib, int(kernel.field(status, b"VmHWM:") or 0))
+        self.peak_kib = max(self.peak_kib, int(kernel.field(self.read_status(), b"VmHWM:") or 0))
         peak, self.peak_kib = self.peak_kib * 1024, 0
         return peak
 

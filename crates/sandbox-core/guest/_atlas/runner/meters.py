@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from time import process_time_ns
 
 from _atlas import kernel
 
@@ -30,15 +31,17 @@ class Counter:
 
 
 class Meters:
-    def __init__(self, memory_limit: int) -> None:
+    def __init__(self, memory_limit: int, cpus: float) -> None:
         self.oom_kills = Counter(
             ("memory.events", b"oom_kill "), ("memory/memory.oom_control", b"oom_kill ")
         )
         self.forks_refused = Counter(("pids.events", b"max"), ("pids/pids.events", b"max"))
         self.cpu = Counter(("cpu.stat", b"usage_usec"), ("cpuacct/cpuacct.usage", b""))
         self.memory = Counter(("memory.current", b""), ("memory/memory.usage_in_bytes", b""))
+        self.memory_peak = Counter(("memory.peak", b""), ("memory/memory.max_usage_in_bytes", b""))
         self.load = os.open("/proc/loadavg", os.O_RDONLY)
         self.memory_limit = memory_limit
+        self.cpus = cpus
         self.faults: int | None = None
         self.own_kills = 0
 
@@ -51,10 +54,12 @@ class Meters:
         return int(os.pread(self.load, 128, 0).split()[-1])
 
     def cpu_us(self) -> int:
+        """The CPU time of every process but this one."""
         if self.cpu.fd < 0:
-            times = os.times()
-            return int((times.children_user + times.children_system) * 1e6)
-        return self.cpu.read() if self.cpu.label else self.cpu.read() // 1000
+            return cpu_us_by_process()
+        # Asking for ours also brings the container's count up to date.
+        own_us = process_time_ns() // 1000
+        return (self.cpu.read() if self.cpu.label else self.cpu.read() // 1000) - own_us
 
     def end_starvation(self) -> None:
         """Kills the largest process if the container is out of memory in all but name.
@@ -72,13 +77,24 @@ class Meters:
             return
         self.faults = faults
         if before is not None and faults - before > STARVING_FAULTS:
-            others = [name for name in os.listdir("/proc") if name.isdigit() and name != "1"]
             try:
-                os.kill(int(max(others, key=resident_pages)), kernel.SIGKILL)
+                os.kill(int(max(other_processes(), key=resident_pages)), kernel.SIGKILL)
             except (ValueError, ProcessLookupError):
                 return
             self.own_kills += 1
             self.faults = None
+
+
+def other_processes() -> list[str]:
+    return [name for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+
+
+def cpu_us_by_process() -> int:
+    """For a runtime that shows no cgroup: the processes that live, and all that were waited for."""
+    tables = (kernel.read(f"/proc/{pid}/stat") for pid in other_processes())
+    ticks = sum(int(n) for table in tables for n in table.rpartition(b")")[2].split()[11:15])
+    times = os.times()
+    return int((ticks / os.sysconf("SC_CLK_TCK") + times.children_user + times.children_system) * 1e6)
 
 
 def resident_pages(pid: str) -> int:

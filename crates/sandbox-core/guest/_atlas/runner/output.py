@@ -1,4 +1,4 @@
-"""Caps one output stream: the head goes to the host as it comes, the tail when the run ends."""
+"""Takes the code's output streams to the host."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ MAX_PIPE = 1 << 20
 
 
 class Output:
+    """Caps a stream: the head goes to the host as it comes, and the tail when the run ends."""
+
     def __init__(self, host: Host, fd: int, letter: int, keep: int) -> None:
         self.host = host
         self.fd = fd
@@ -30,6 +32,9 @@ class Output:
 
     def backlog(self) -> int:
         return self.held_to - self.held_from
+
+    def is_blocked(self) -> bool:
+        return False
 
     def pump(self, buffer: memoryview) -> int | None:
         """Moves what is waiting, and returns its size: 0 at the end, None if there is nothing."""
@@ -87,3 +92,31 @@ class Output:
         kept = min(self.keep, self.tail_size)
         self.host.send(self.letter, memoryview(self.tail)[self.tail_size - kept : self.tail_size])
         return self.total - self.keep - kept
+
+
+class WholeOutput(Output):
+    """Passes all of a stream on, and holds none: the code waits while the host has no room."""
+
+    def pump(self, buffer: memoryview) -> int | None:
+        room = self.host.lane.room()
+        if room <= 0:
+            return None
+        try:
+            count = os.readv(self.fd, [buffer[:room]])
+        except BlockingIOError:
+            return None
+        if count:
+            self.host.lane.put(self.letter, buffer[:count])
+        return count
+
+    def is_blocked(self) -> bool:
+        return self.host.lane.room() <= 0
+
+    def finish(self, buffer: memoryview) -> int:
+        """Call this once every process has ended."""
+        try:
+            while count := os.readv(self.fd, [buffer]):
+                self.host.send(self.letter, buffer[:count])
+        except BlockingIOError:  # The pipe's other end has been left in a socket.
+            pass
+        return 0

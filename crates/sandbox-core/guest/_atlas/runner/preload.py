@@ -6,37 +6,37 @@ import os
 import sys
 
 from _atlas import kernel
+from _atlas.runner import residue
+from _atlas.worker import imports, preloaded, preloading
 
 HOME = "/opt/atlas-sandbox"
-COMMON = (
-    "bisect collections collections.abc copy functools heapq itertools json math random re string "
-    "traceback typing"
-)
+# MPLCONFIGDIR, from scratch.
+FONT_CACHE = ".cache/matplotlib"
 
 
-def load(common: bool, own: bool) -> None:
-    """Imports what much code needs, and what the image names as its own."""
-    font_cache = os.path.isdir(f"{HOME}/matplotlib")
-    if font_cache:
+def load(names: list[str], own: bool) -> None:
+    """Imports these, and with `own` what the image names as its own."""
+    # Our own modules have all been imported.
+    del sys.meta_path[0]
+    preloaded.hide()
+    has_fonts = os.path.isdir(f"{HOME}/matplotlib")
+    if has_fonts:
         copy_font_cache()
-    names = COMMON.split() if common else []
-    if own:
-        names += kernel.read(f"{HOME}/preload").decode().split()
-    for name in names:
-        try:
-            __import__(name)
-        except Exception:  # The code gets the same error, if it imports the module.
-            continue
-    if font_cache and "matplotlib.pyplot" in sys.modules:
-        import shutil
+    more(names + (kernel.read(f"{HOME}/preload").decode().split() if own else []))
+    if has_fonts and "matplotlib.pyplot" in preloaded.hidden:
+        residue.wipe(os.path.dirname(FONT_CACHE))
+        os.rmdir(os.path.dirname(FONT_CACHE))
 
-        shutil.rmtree(os.path.dirname(os.environ["MPLCONFIGDIR"]))
+
+def more(names: list[str]) -> None:
+    if names:
+        preloading.load(names)
+    imports.forget_scratch()
 
 
 def copy_font_cache() -> None:
     # matplotlib rejects a read-only folder, and takes seconds to build the cache anew.
-    target = os.environ["MPLCONFIGDIR"]
-    os.makedirs(target)
+    os.makedirs(FONT_CACHE)
     for name in os.listdir(f"{HOME}/matplotlib"):
-        with open(f"{target}/{name}", "wb") as file:
+        with open(f"{FONT_CACHE}/{name}", "wb") as file:
             file.write(kernel.read(f"{HOME}/matplotlib/{name}"))

@@ -25,10 +25,13 @@ class Lifetime:
 
 
 REHEARSAL = Lifetime(keeps_worker=True, is_step=False, is_wiped=False)
+# A test of the judge. It lists no files, and an interrupt kills it.
+TEST = Lifetime(keeps_worker=False, is_step=False, is_wiped=True)
 LIFETIMES = {
     "once": Lifetime(keeps_worker=False, is_step=False, is_wiped=False),
     "step": Lifetime(keeps_worker=True, is_step=True, is_wiped=False),
     "reuse": Lifetime(keeps_worker=False, is_step=False, is_wiped=True),
+    "test": TEST,
     "rehearsal": REHEARSAL,
 }
 
@@ -40,8 +43,12 @@ class Order:
         self.lifetime = LIFETIMES[header["lifetime"]]
         self.program: bytes = header["program"].encode()
         self.timeout: float = header["timeout_ms"] / 1000
+        # Up to this much wall time, waiting for a CPU does not count towards the timeout.
+        self.longest: float = header["longest_ms"] / 1000
+        self.cpu_limit_us: int | None = header["cpu_limit_us"]
         self.load_time: float = header["load_ms"] / 1000
         self.keep_bytes: int = header["keep_bytes"]
+        self.streams_stdout: bool = header["streams_stdout"]
         self.worker_bytes: int = header["worker_bytes"]
         self.files: int = header["files"]
         self.file_bytes: int = header["file_bytes"]

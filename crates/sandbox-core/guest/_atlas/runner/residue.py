@@ -70,7 +70,7 @@ class Baseline:
     def restore(self, host: Host, order: protocol.Order, bytes_out: int) -> bool:
         """Sends the run's files and wipes them. Returns whether nothing else is left."""
         scratch.remove_program(order.program)
-        if self.has_files() and not collect_and_wipe(host, bytes_out, order.with_contents):
+        if self.has_files() and not collect_and_wipe(host, order, bytes_out):
             host.send(protocol.ABANDONED)
             host.send(protocol.LEFT_OUT, plain.dumps({"incomplete": True}))
             return False
@@ -93,7 +93,7 @@ class Pipe:
             pass
 
 
-def collect_and_wipe(host: Host, bytes_out: int, with_contents: bool) -> bool:
+def collect_and_wipe(host: Host, order: protocol.Order, bytes_out: int) -> bool:
     """Works in a child, because every later worker inherits what this process has read.
 
     Returns False if that child did not get to the end of the list, as when memory is full.
@@ -106,8 +106,9 @@ def collect_and_wipe(host: Host, bytes_out: int, with_contents: bool) -> bool:
     if not child:
         status = 1
         try:
-            pipe = Pipe(to_parent, host.link.max_payload)
-            scratch.Scratch(bytes_out).send_changes(pipe, with_contents)
+            if order.lifetime is not protocol.TEST:
+                pipe = Pipe(to_parent, host.link.max_payload)
+                scratch.Scratch(bytes_out).send_changes(pipe, order.with_contents)
             status = 0
             for folder in WRITABLE:
                 wipe(folder)

@@ -1,4 +1,4 @@
-"""Files into and out of the working directory.
+"""Files out of the working directory.
 
 The code chose every name, mode and time here, and code that lies about being done may still be
 changing them. So no failure of a call on a file may end the supervisor.
@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import stat
 
-from _atlas import bounds, kernel, plain
+from _atlas import bounds, plain
 from _atlas.runner import protocol
 from _atlas.worker.workdir import PROGRAM_TIME_NS
 
@@ -17,8 +17,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Protocol
-
-    from _atlas.runner.host import Host
 
     # A file's inode, size and time of last change.
     Version = tuple[int, int, int]
@@ -86,18 +84,22 @@ def walk() -> Iterator[tuple[bytes, os.stat_result | None, bool]]:
                 folders.append((path + b"/", is_cached or name in CACHES))
 
 
-def mark(path: bytes, status: os.stat_result) -> Version:
-    """Identifies a file's contents as they are now.
+def version_of(status: os.stat_result) -> Version:
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def mark(file: bytes | int, status: os.stat_result) -> Version:
+    """Identifies the contents of a file, given by its path or its descriptor, as they are now.
 
     File times move in ticks of some milliseconds, and two steps fit in one. Setting the time back
     by a nanosecond makes sure that the next write changes it.
     """
-    time = status.st_mtime_ns
+    time, follows = status.st_mtime_ns, isinstance(file, int)
     try:
         if time != PROGRAM_TIME_NS:
-            os.utime(ROOT + path, ns=(status.st_atime_ns, time - 1), follow_symlinks=False)
+            os.utime(file, ns=(status.st_atime_ns, time - 1), follow_symlinks=follows)
             # The kernel may have rounded or clamped it.
-            time = os.lstat(ROOT + path).st_mtime_ns
+            time = os.stat(file, follow_symlinks=follows).st_mtime_ns
     except (OSError, OverflowError):
         pass
     return status.st_ino, status.st_size, time
@@ -178,28 +180,6 @@ class Scratch:
         self.program = b""
         self.known: dict[bytes, Version] = {}
 
-    def receive(self, host: Host, order: protocol.Order) -> str | None:
-        """Stores the request's files. Reads them all whatever happens, and names any problem."""
-        problem = "no_room" if order.file_bytes > free_bytes() else None
-        for _ in range(order.files):
-            header = plain.loads(host.receive())
-            path, left = header["path"].encode(), header["bytes"]
-            fd = -1 if problem else create(ROOT + path)
-            if fd < 0:
-                problem = problem or "unwritable"
-            while left:
-                data = host.receive()
-                left -= len(data)
-                try:
-                    if not problem:
-                        kernel.write_all(fd, data)
-                except OSError:
-                    problem = "no_room"
-            if fd >= 0:
-                self.known[path] = mark(path, os.fstat(fd))
-                os.close(fd)
-        return problem
-
     def send_changes(self, sink: Sink, with_contents: bool) -> None:
         """Lists the files made or changed since the last call, and then what was left out."""
         listing = Listing(sink, self.bytes_out, with_contents)
@@ -210,12 +190,12 @@ class Scratch:
             for path, status, is_cached in walk():
                 if self._is_program(path, status):
                     continue
-                now = (status.st_ino, status.st_size, status.st_mtime_ns) if status else (0, 0, 0)
+                now = version_of(status) if status else (0, 0, 0)
                 if before.get(path) != now:
                     if marked is None:
                         marked = set(before.values())
                     if status and now not in marked:
-                        now = mark(path, status)
+                        now = mark(ROOT + path, status)
                         marked.add(now)
                     listing.add(path, status, is_cached)
                 self.known[path] = now
@@ -242,13 +222,3 @@ class Scratch:
 
     def _is_program(self, path: bytes, status: os.stat_result | None) -> bool:
         return path == self.program and status is not None and status.st_mtime_ns == PROGRAM_TIME_NS
-
-
-def create(path: bytes) -> int:
-    try:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        if os.path.lexists(path):
-            os.unlink(path)
-        return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
-    except (OSError, RecursionError):
-        return -1

@@ -11,30 +11,30 @@ from time import monotonic
 
 from _atlas import SCRATCH, bounds, kernel, plain
 from _atlas.link.lanes import BYTES
-from _atlas.runner import preload, protocol, scratch, shield
+from _atlas.runner import preload, protocol, residue, scratch, shield
 from _atlas.runner.child import Child, Signals
 from _atlas.runner.host import Host
+from _atlas.runner.inputs import Inputs
 from _atlas.runner.meters import Meters
 from _atlas.runner.watch import Watch
-from _atlas.worker import imports
-from _atlas.worker import main as worker
+from _atlas.worker import imports, preloaded
+from _atlas.worker.main import Worker
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
     from _atlas.link.handshake import Handshake
-    from _atlas.runner.residue import Baseline
 
 
 def main(handshake: Handshake) -> None:
     settings = handshake.settings
     vars(bounds).update(settings["bounds"])
-    worker.prepare()
-    preload.load(common=settings["import_common"], own=settings["import_own"])
-    shield.install()
     os.chdir(SCRATCH)
-    supervisor = Supervisor(Host(handshake.link, settings["idle_s"]), settings)
+    worker = Worker(settings)
+    preload.load(settings["imports"], own=settings["import_own"])
+    shield.install()
+    supervisor = Supervisor(Host(handshake.link, settings["idle_s"]), worker, settings)
     handshake.answer()
     supervisor.serve()
 
@@ -54,21 +54,17 @@ class Halt:
 
 
 class Supervisor:
-    def __init__(self, host: Host, settings: dict[str, Any]) -> None:
+    def __init__(self, host: Host, worker: Worker, settings: dict[str, Any]) -> None:
         self.host = host
+        self.worker = worker
         self.bytes_out: int = settings["bytes_out"]
         self.scratch = scratch.Scratch(self.bytes_out)
         self.signals = Signals()
-        self.meters = Meters(settings["memory_bytes"])
+        self.meters = Meters(settings["memory_bytes"], settings["cpus"])
         self.buffer = memoryview(kernel.private_buffer(host.link.max_payload))
-        self.baseline: Baseline | None = None
-        if settings["reuse"]:
-            from _atlas.runner import residue
-
-            self.baseline = residue.Baseline()
+        self.baseline = residue.Baseline() if settings["reuse"] else None
         self.counts = self.meters.counts()
-        imports.remember_preloaded()
-        self.child = Child(self.bytes_out)
+        self.child = Child(worker, self.bytes_out)
 
     def serve(self) -> None:
         while True:
@@ -82,6 +78,8 @@ class Supervisor:
             elif header["type"] == "list":
                 self.scratch.send_all(self.host)
                 self.host.send(protocol.END, b"{}")
+            elif header["type"] == "prepare_to_judge":
+                self.prepare_to_judge(header["imports"])
             elif header["type"] == "describe":
                 packages = dict(list(imports.installed().items())[: bounds.max_packages])
                 software = {"python": sys.version.split()[0], "packages": packages}
@@ -89,28 +87,42 @@ class Supervisor:
             # For a ping, that is all.
             self.host.end_request()
 
+    def prepare_to_judge(self, names: list[str]) -> None:
+        """Makes a container in which no code has run fit for many tests."""
+        if missing := [name for name in names if name not in preloaded.hidden]:
+            self.child.kill_all()
+            preload.more(missing)
+            self.replace_worker()
+        self.baseline = residue.Baseline()
+
     def run(self, order: protocol.Order) -> None:
         self.scratch.program = order.program
-        if order.files and (why := self.scratch.receive(self.host, order)):
+        inputs = Inputs(order.files) if order.files else None
+        if inputs and (why := inputs.receive(self.host, order)):
             left = order.worker_bytes
             while left:
                 left -= len(self.host.receive())
-            self.end({"refused": why})
+            self.refuse(why, inputs)
             return
         watch = Watch(self.host, self.child, self.signals, self.meters, self.buffer, order)
-        cpu_before = self.meters.cpu_us()
         if not watch.hand_over():
-            self.end({"refused": "cancelled"})
+            self.refuse("cancelled", inputs)
             return
         watch.follow()
         halt = self.halt(watch, order.lifetime)
         counts_before = self.counts
-        account = self.observe(watch, halt, cpu_before)
+        account = self.observe(watch, halt)
         is_uneventful = halt.was_by_itself and not watch.timed_out and self.counts == counts_before
-        is_reusable = self.send_products(order, may_wipe=is_uneventful)
+        may_wipe = order.lifetime is protocol.TEST or (order.lifetime.is_wiped and is_uneventful)
+        is_reusable = self.send_products(order, inputs, may_wipe)
         account["reusable"] = is_reusable
         self.end(account)
         self.go_on(order, halt, is_reusable)
+
+    def refuse(self, why: str, inputs: Inputs | None) -> None:
+        if inputs:
+            self.scratch.known |= inputs.versions()
+        self.end({"refused": why})
 
     def halt(self, watch: Watch, lifetime: protocol.Lifetime) -> Halt:
         """Stops or kills whatever the code has left running."""
@@ -129,17 +141,20 @@ class Supervisor:
             halt.wait_status = watch.exit_code << 8
         return halt
 
-    def observe(self, watch: Watch, halt: Halt, cpu_before: int) -> dict[str, object]:
+    def observe(self, watch: Watch, halt: Halt) -> dict[str, object]:
         """Returns the fields of `End` in `python/reply.rs`, having sent the rest of the output."""
         before, self.counts = self.counts, self.meters.counts()
+        usage = watch.usage
         account: dict[str, object] = {
             "refused": watch.was_cancelled and "cancelled",
             "started": watch.is_loaded,
             "worker_was_used": self.child.is_used,
             "timed_out": watch.timed_out,
-            "duration_us": int((halt.at - (watch.started_at or halt.at)) * 1e6),
-            "cpu_us": self.meters.cpu_us() - cpu_before,
-            "peak_bytes": self.child.take_peak_bytes(),
+            "ran_out_of_cpu": watch.ran_out_of_cpu,
+            "duration_us": usage and int((halt.at - usage.began) * 1e6),
+            "waited_us": usage and watch.timed_out and int(usage.waited_s() * 1e6),
+            "cpu_us": usage and usage.cpu_us(),
+            "peak_bytes": usage.peak_bytes() if usage else self.child.take_peak_bytes(),
             "oom_kills": self.counts[0] - before[0],
             "forks_refused": self.counts[1] - before[1],
             "left_running": halt.left_running,
@@ -151,12 +166,16 @@ class Supervisor:
         account = {name: value for name, value in account.items() if value}
         return account | {"wait_status": halt.wait_status, "exit_code": watch.exit_code}
 
-    def send_products(self, order: protocol.Order, may_wipe: bool) -> bool:
+    def send_products(self, order: protocol.Order, inputs: Inputs | None, may_wipe: bool) -> bool:
         """Sends the mail and the files. Returns whether the container is as it was before."""
         for piece in self.child.mailbox.pieces():
             self.host.send(protocol.MAIL, piece)
-        if order.lifetime.is_wiped and may_wipe and self.baseline is not None:
+        if may_wipe and self.baseline is not None:
+            if inputs:
+                inputs.remove_unchanged()
             return self.baseline.restore(self.host, order, self.bytes_out)
+        if inputs:
+            self.scratch.known |= inputs.versions()
         self.scratch.send_changes(self.host, order.with_contents)
         return False
 
@@ -174,12 +193,15 @@ class Supervisor:
         if halt.worker_is_kept:
             self.child.begin_anew(is_used=order.lifetime.is_step)
         elif order.lifetime.is_step or is_reusable:
-            self.child.close()
-            # The last worker may have said so just as it was killed.
-            kernel.take_signals(self.signals.worker_loaded)
-            self.child = Child(self.bytes_out)
+            self.replace_worker()
         else:
             # Exiting now would race the engine's copying of the last frames, which a host that has
             # been stopped may not read for long. The host hangs up next.
             self.host.next_request()
             os._exit(0)
+
+    def replace_worker(self) -> None:
+        self.child.close()
+        # The last worker may have said so just as it was killed.
+        kernel.take_signals(self.signals.worker_loaded)
+        self.child = Child(self.worker, self.bytes_out)

@@ -1,4 +1,4 @@
-"""Follows one run from the outside: hands it over, moves its output, and keeps its deadline."""
+"""Follows one run from the outside: hands it over, moves its output, and keeps its limits."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from time import monotonic
 
 from _atlas import kernel
 from _atlas.runner import protocol
-from _atlas.runner.output import Output
+from _atlas.runner.output import Output, WholeOutput
+from _atlas.runner.usage import Usage
 from _atlas.worker import main as worker
 
 TYPE_CHECKING = False
@@ -26,6 +27,7 @@ MEMORY_INTERVAL_S = 0.05
 # Past this backlog the code waits for a host that is reading, and not for one that has stopped.
 MAX_BACKLOG = 1 << 20
 HOST_STOPPED_AFTER_S = 0.1
+INFINITY = float("inf")
 
 
 class Watch:
@@ -52,8 +54,11 @@ class Watch:
         self.is_loaded = False
         # The worker loaded a long request, and was then told not to run it.
         self.was_cancelled = False
-        self.started_at: float | None = None
+        # There is none until the code's clock starts.
+        self.usage: Usage | None = None
+        self.is_backed_up = False
         self.timed_out = False
+        self.ran_out_of_cpu = False
         self.interrupts = 0
 
     def hand_over(self) -> bool:
@@ -65,6 +70,8 @@ class Watch:
         is_slow = is_wanted and self.order.worker_bytes > worker.QUICK_TO_LOAD
         if is_slow:
             kernel.signal_all(kernel.SIGCONT)
+        elif is_wanted:
+            self._start_clock()
         self.host.resumes_others = is_slow
         # It is read to its end even if the worker does not take it.
         while True:
@@ -79,7 +86,6 @@ class Watch:
         if is_wanted and not is_slow:
             # The pipe holds all of a short request, so the worker is woken only once.
             kernel.signal_all(kernel.SIGCONT)
-            self._start_clock()
         return is_wanted
 
     def _give(self, data: bytes | memoryview) -> bool:
@@ -103,8 +109,8 @@ class Watch:
         return self.child.wait_status is None and monotonic() < self.deadline
 
     def _start_clock(self) -> None:
-        self.started_at = monotonic()
-        self.deadline = self.started_at + self.order.timeout
+        self.usage = Usage(self.meters, self.child)
+        self.deadline = self.usage.began + self.order.timeout
 
     def is_running(self) -> bool:
         return self.child.wait_status is None and self.exit_code is None
@@ -113,7 +119,8 @@ class Watch:
         """Returns when the worker has ended, is done, or has to be killed."""
         host, child, order, link = self.host, self.child, self.order, self.host.link
         # Made only now, while the worker is waking up.
-        self.stdout = Output(host, child.stdout, protocol.STDOUT, order.keep_bytes)
+        kind = WholeOutput if order.streams_stdout else Output
+        self.stdout = kind(host, child.stdout, protocol.STDOUT, order.keep_bytes)
         self.stderr = Output(host, child.stderr, protocol.STDERR, order.keep_bytes)
         outputs = {self.stdout.fd: self.stdout, self.stderr.fd: self.stderr}
         control, everything = select.poll(), select.poll()
@@ -122,17 +129,17 @@ class Watch:
             everything.register(fd, select.POLLIN)
         for fd in outputs:
             everything.register(fd, select.POLLIN)
-        if self.started_at is None:
+        if self.usage is None:
             everything.register(self.signals.worker_loaded, select.POLLIN)
         gathering = True
         self._hear_host()
         while self.is_running():
-            left_ms = max(0.0, min(self.deadline, self._look_at_memory()) - monotonic()) * 1000
-            if gathering and self.started_at is not None:
+            if gathering and self.usage is not None:
                 ready = control.poll(GATHER_MS)
             else:
-                is_backed_up = self._pass_output_on()
-                ready = self._poll(control if is_backed_up else everything, left_ms)
+                self.is_backed_up = self._pass_output_on()
+                left_ms = max(0.0, self._next_duty() - monotonic()) * 1000
+                ready = self._poll(control if self.is_backed_up else everything, left_ms)
             gathering = False
             for fd, _ in ready:
                 if fd in outputs:
@@ -152,12 +159,44 @@ class Watch:
                 elif fd == self.child.marks and not self._hear_worker():
                     control.unregister(fd)
                     everything.unregister(fd)
-            if self.is_running() and monotonic() >= self.deadline:
-                self.timed_out = self.timed_out or not self.interrupts
-                if self.started_at is None or not self._interrupt():
-                    break
-        if self.started_at is not None:
+            if not self.is_running() or not self._is_over_a_limit():
+                continue
+            if self._has_yet_to_load():
+                self.usage, self.deadline = None, monotonic() + order.load_time
+                everything.register(self.signals.worker_loaded, select.POLLIN)
+                continue
+            self.timed_out = self.timed_out or not self.interrupts
+            if self.usage is None or not self._interrupt():
+                break
+        if self.usage is not None:
             self.is_loaded |= kernel.take_signals(self.signals.worker_loaded)
+
+    def _next_duty(self) -> float:
+        return min(self.deadline, self.next_look, self.usage.next_look if self.usage else INFINITY)
+
+    def _is_over_a_limit(self) -> bool:
+        self._look_at_memory()
+        usage, order, now = self.usage, self.order, monotonic()
+        is_late = now >= self.deadline
+        if usage is None or (not is_late and now < usage.next_look):
+            return is_late
+        usage.look(self.is_backed_up)
+        if self.interrupts:
+            return is_late
+        if order.cpu_limit_us is not None and usage.cpu_us() >= order.cpu_limit_us:
+            self.ran_out_of_cpu = True
+            return True
+        if is_late and order.longest > order.timeout:
+            self.deadline = usage.began + min(order.timeout + usage.waited_s(), order.longest)
+        return now >= self.deadline
+
+    def _has_yet_to_load(self) -> bool:
+        """Whether a short request's time ran out before a new worker had so much as read it."""
+        if self.usage is None or self.child.is_used or self.interrupts:
+            return False
+        self.is_loaded |= kernel.take_signals(self.signals.worker_loaded)
+        self.ran_out_of_cpu &= self.is_loaded
+        return not self.is_loaded
 
     def _poll(self, events: select.poll, left_ms: float) -> list[tuple[int, int]]:
         """Also wakes when the host can take more of what is queued for it."""
@@ -175,35 +214,37 @@ class Watch:
         if writer.write():
             self.wrote_at = monotonic()
         if not self.stdout.held and not self.stderr.held:
-            return False
+            return self.stdout.is_blocked()
         self.stdout.catch_up()
         self.stderr.catch_up()
         is_reading = monotonic() < self.wrote_at + HOST_STOPPED_AFTER_S
-        return is_reading and self.stdout.backlog() + self.stderr.backlog() > MAX_BACKLOG
+        is_far_behind = self.stdout.backlog() + self.stderr.backlog() > MAX_BACKLOG
+        return self.stdout.is_blocked() or (is_reading and is_far_behind)
 
-    def _look_at_memory(self) -> float:
-        """Returns the time of the next look."""
+    def _look_at_memory(self) -> None:
         if monotonic() >= self.next_look:
             self.meters.end_starvation()
             # Another thread of ours, if the image has started one, may have taken the signal.
             self.child.reap()
             self.next_look = monotonic() + MEMORY_INTERVAL_S
-        return self.next_look
 
     def _let_start(self) -> None:
-        """Answers a worker that has loaded a long request."""
+        """Starts the clock of a worker that has loaded its request. After a long one, it waits."""
         self.is_loaded = kernel.take_signals(self.signals.worker_loaded)
-        if self.host.has_interrupted:
-            self.was_cancelled = True
-            self._give(worker.NEVER_MIND)
-        else:
-            self._give(worker.GO)
+        is_waiting = self.order.worker_bytes > worker.QUICK_TO_LOAD
+        self.was_cancelled = is_waiting and self.host.has_interrupted
+        if not self.was_cancelled:
             self._start_clock()
+        if is_waiting:
+            self._give(worker.NEVER_MIND if self.was_cancelled else worker.GO)
+        self._hear_host()
 
     def _hear_host(self) -> None:
         self.host.hear()
-        if self.host.has_interrupted and self.started_at is not None and not self.interrupts:
-            self._interrupt()
+        if not self.host.has_interrupted or self.usage is None or self.interrupts:
+            return
+        if not self._interrupt() and self.order.lifetime is protocol.TEST:
+            self.interrupts, self.deadline = 1, 0.0
 
     def _hear_worker(self) -> bool:
         """Returns False once the worker can say no more."""

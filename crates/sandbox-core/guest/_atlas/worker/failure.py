@@ -6,9 +6,11 @@ import errno
 import os
 import stat
 import sys
+from _io import StringIO
+from sys import __excepthook__ as default_hook
 
 from _atlas import bounds, plain
-from _atlas.worker import imports, sources
+from _atlas.worker import imports, preloaded, stack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -53,8 +55,13 @@ def file_of(entry: TracebackType) -> str:
     return entry.tb_frame.f_code.co_filename
 
 
+def is_ours(entry: TracebackType) -> bool:
+    code = entry.tb_frame.f_code
+    return code.co_filename.startswith("<_atlas") or code is preloaded.find_and_load.__code__
+
+
 def strip_our_frames(error: BaseException, filename: str) -> None:
-    kept = [entry for entry in entries(error) if not file_of(entry).startswith("<_atlas")]
+    kept = [entry for entry in entries(error) if not is_ours(entry)]
     while kept and file_of(kept[0]) != filename:
         del kept[0]
     for entry, following in zip(kept, [*kept[1:], None], strict=False):
@@ -63,8 +70,42 @@ def strip_our_frames(error: BaseException, filename: str) -> None:
     BaseException.with_traceback(error, kept[0] if kept else None)
 
 
-def explain(error: BaseException, filename: str, source: str) -> dict[str, object]:
-    """Prints the traceback as Python does, and returns the exception's part of the report."""
+def traceback_of(error: BaseException, is_step: bool) -> str:
+    if is_step:  # Python's own hook would look for the source on disk.
+        with imports.WithoutScratch():
+            import traceback
+
+            return "".join(traceback.format_exception(error))
+    stderr, sys.stderr = getattr(sys, "stderr", None), StringIO()
+    try:
+        text = sys.stderr
+        default_hook(type(error), error, error.__traceback__)
+        return text.getvalue()
+    finally:
+        sys.stderr = stderr
+
+
+def show(error: BaseException, text: str, is_step: bool) -> None:
+    """Does what Python does with an exception that nothing caught."""
+    last = {"last_type": type(error), "last_value": error, "last_traceback": error.__traceback__}
+    if not is_step:  # It would keep a step's frames alive, and all that they hold.
+        vars(sys).update(last | {"last_exc": error} if sys.version_info >= (3, 12) else last)
+    hook = getattr(sys, "excepthook", default_hook)
+    if hook is default_hook:
+        print_error(text)
+        return
+    try:
+        stack.call(hook, *last.values())
+    except SystemExit:
+        raise
+    except BaseException as failure:
+        strip_our_frames(failure, getattr(getattr(hook, "__code__", None), "co_filename", ""))
+        own = traceback_of(failure, is_step)
+        print_error(f"Error in sys.excepthook:\n{own}\nOriginal exception was:\n{text}")
+
+
+def describe(error: BaseException, filename: str, is_step: bool) -> tuple[str, dict[str, object]]:
+    """Returns the traceback as Python prints it, and the exception's part of the report."""
     strip_our_frames(error, filename)
     lines = [entry.tb_lineno for entry in entries(error) if file_of(entry) == filename]
     line, message = lines[-1] if lines else None, text_of(error)
@@ -72,21 +113,10 @@ def explain(error: BaseException, filename: str, source: str) -> dict[str, objec
         line, message = error.lineno, text_of(error.msg)
     name = type(error).__name__
     try:
-        sources.remember(filename, source)
-        with imports.WithoutScratch():
-            import traceback
-
-            text = "".join(traceback.format_exception(error))
+        text = traceback_of(error, is_step)
     except Exception:
         text = f"{name}: {message}\n"
-    if getattr(sys, "excepthook", None) is sys.__excepthook__:
-        print_error(text)
-    else:
-        try:
-            sys.excepthook(type(error), error, error.__traceback__)
-        except BaseException:
-            print_error(text)
-    return {
+    return text, {
         "type": plain.shorten(name, bounds.max_type_chars),
         "message": plain.shorten(message, bounds.max_message_chars),
         "line": line if isinstance(line, int) and line > 0 else None,

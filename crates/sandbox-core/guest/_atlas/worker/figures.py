@@ -1,17 +1,23 @@
-"""Turns matplotlib's figures into PNG records: those shown, and those left open at the end."""
+"""Turns matplotlib's figures into PNG records: those shown, and those left open at the end.
+
+In a script, `show` leaves figures open, as it does wherever there is no display. A session closes
+them, as a notebook does.
+"""
 
 from __future__ import annotations
 
-import io
 import sys
+from _io import BytesIO
 
 from _atlas import bounds
-from _atlas.worker import mailbox
+from _atlas.worker import preloaded
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from importlib.machinery import ModuleSpec
+    from collections.abc import Callable
     from typing import Any
+
+    from _atlas.worker.mailbox import Mailbox
 
 PYPLOT = "matplotlib.pyplot"
 
@@ -19,77 +25,109 @@ _current: SentFigures | None = None
 
 
 class SentFigures:
-    def __init__(self, mail: mailbox.Mailbox) -> None:
+    def __init__(self, mail: Mailbox, closes: bool) -> None:
         self.mail = mail
-        self.last_shown: Any = None
+        self.closes = closes
         self.count = 0
+        self.last_closed: Any = None
+        # The hash of each open figure's last picture, and those that are known not to have changed.
+        self.pictures: dict[Any, int] = {}
+        self.unchanged: set[Any] = set()
 
-    def add(self, figure: Any) -> None:
-        if self.count < bounds.max_figures:
-            file = io.BytesIO()
-            figure.savefig(file, format="png", bbox_inches="tight")
-            if self.mail.put_figure(file.getvalue()):
-                self.count += 1
-                return
-        self.mail.note("figure_limit")
-
-
-def begin(mail: mailbox.Mailbox) -> None:
-    global _current
-    _current = SentFigures(mail)
-
-
-def show(*args: object, **kwargs: object) -> None:
-    """Stands in for `pyplot.show`, whichever backend the code has chosen."""
-    if kwargs.get("block") is False:  # The code goes on drawing, so the figures stay open.
-        return
-    pyplot = sys.modules[PYPLOT]
-    if _current is not None and pyplot.get_fignums():
-        _current.last_shown = pyplot.gcf()
-    try:
-        for number in pyplot.get_fignums():
-            if _current is not None:
-                _current.add(pyplot.figure(number))
-    finally:
-        pyplot.close("all")
-
-
-def savefig(*args: object, **kwargs: object) -> None:
-    """Stands in for `pyplot.savefig`, which after our `show` would save a new, blank figure."""
-    pyplot = sys.modules[PYPLOT]
-    shown = _current.last_shown if _current is not None and not pyplot.get_fignums() else None
-    (shown or pyplot.gcf()).savefig(*args, **kwargs)
-
-
-def send_open() -> None:
-    if _current is not None and hasattr(sys.modules.get(PYPLOT), "get_fignums"):
+    def show(self, figures: list[Any]) -> None:
+        pyplot = sys.modules[PYPLOT]
+        if self.closes and figures:
+            self.last_closed = pyplot.gcf()
         try:
-            show()
+            for figure in figures:
+                if figure not in self.unchanged:
+                    self._send(figure)
+        finally:
+            if self.closes:
+                pyplot.close("all")
+
+    def _send(self, figure: Any) -> None:
+        if self.count == bounds.max_figures:
+            self.mail.note("figure_limit")
+            return
+        file = BytesIO()
+        figure.savefig(file, format="png", bbox_inches="tight")
+        png, before = file.getvalue(), self.pictures.get(figure)
+        if not self.closes:
+            self.pictures[figure] = hash(png)
+            self.watch(figure)
+        if before == hash(png):
+            return
+        if not self.mail.put_figure(png):
+            self.mail.note("figure_limit")
+            return
+        self.count += 1
+        if before is not None:
+            self.mail.note("figure_shown_again")
+
+    def watch(self, figure: Any) -> None:
+        callback = figure.stale_callback
+
+        def on_change(artist: Any, is_stale: bool) -> None:
+            self.unchanged.discard(figure)
+            figure.stale_callback = callback
+            if callback:
+                callback(artist, is_stale)
+
+        figure.stale_callback = on_change
+        self.unchanged.add(figure)
+
+
+def begin(mail: Mailbox | None, closes: bool) -> None:
+    """With no mailbox, pyplot is left to itself."""
+    global _current
+    _current = mail and SentFigures(mail, closes)
+
+
+def still_open() -> list[Any]:
+    helpers: Any = getattr(sys.modules.get(PYPLOT), "_pylab_helpers", None)
+    managers = helpers.Gcf.figs.items() if helpers else ()
+    return [manager.canvas.figure for _, manager in sorted(managers)]
+
+
+def send(figures: list[Any]) -> None:
+    if _current is not None and figures:
+        try:
+            _current.show(figures)
         except Exception as error:
             _current.mail.note("figure_failed", name=type(error).__name__)
 
 
-class PyplotFinder:
-    """Puts `show` in place as soon as pyplot has been imported."""
+def _patch(pyplot: Any) -> None:
+    real_show, real_savefig = pyplot.show, pyplot.savefig
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name != PYPLOT:
-            return None
-        from importlib.machinery import PathFinder
+    def show(*args: object, **kwargs: object) -> None:
+        if _current is None:
+            real_show(*args, **kwargs)
+        elif kwargs.get("block") is not False:  # Otherwise the code goes on drawing.
+            _current.show(still_open())
 
-        spec = PathFinder.find_spec(name, path, target)
-        if spec is None or spec.loader is None:
-            return None
-        load = spec.loader.exec_module
+    def savefig(*args: object, **kwargs: object) -> None:
+        figures = still_open()
+        if _current is not None and _current.last_closed and not figures:
+            # Saving after `show` would otherwise save a new, blank figure.
+            _current.last_closed.savefig(*args, **kwargs)
+            return
+        unchanged = set(_current.unchanged) if _current is not None else set()
+        real_savefig(*args, **kwargs)
+        # Saving counts as a change, though it makes none.
+        if _current is not None:
+            for figure in unchanged - _current.unchanged:
+                _current.watch(figure)
 
-        def load_and_patch(module: Any) -> None:
-            load(module)
-            module.show, module.savefig = show, savefig
-            module.Figure.show = lambda figure, warn=True: None
+    pyplot.show, pyplot.savefig = _named_as(real_show, show), _named_as(real_savefig, savefig)
 
-        spec.loader.exec_module = load_and_patch  # type: ignore[method-assign]
-        return spec
+
+def _named_as(original: Any, function: Callable[..., None]) -> Callable[..., None]:
+    for name in ("__module__", "__qualname__", "__doc__"):
+        setattr(function, name, getattr(original, name))
+    return function
 
 
 def watch_for_pyplot() -> None:
-    sys.meta_path.insert(0, PyplotFinder())
+    preloaded.after_loading[PYPLOT] = _patch

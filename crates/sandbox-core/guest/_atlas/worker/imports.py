@@ -1,26 +1,20 @@
-"""Makes imports behave as in a new interpreter, although this one has modules loaded already."""
+"""Where imports are looked for, and what is installed there."""
 
 from __future__ import annotations
 
 import sys
 from os import listdir
-from os.path import isfile
+from os.path import abspath
 
-from _atlas import SCRATCH, STARTUP_MODULES
-from _atlas.worker import workdir
+from _atlas import SCRATCH
+from _atlas.worker import preloaded
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.machinery import FileFinder, ModuleSpec
     from types import ModuleType
-    from typing import Any
-
-    from _atlas.worker.mailbox import Mailbox
 else:
     from _frozen_importlib_external import FileFinder
-
-_preloaded: dict[str, ModuleType] = {}
-_finders: list[FreshFinder] = []
 
 
 class FreshFinder:
@@ -39,56 +33,32 @@ class WithoutScratch:
 
     def __enter__(self) -> None:
         self.path = sys.path
-        sys.path = [entry for entry in self.path if entry not in (SCRATCH, "", ".")]
+        sys.path = list(preloaded.search.path)
 
     def __exit__(self, *error: object) -> None:
         sys.path = self.path
 
 
-def remember_preloaded() -> None:
-    _preloaded.update(sys.modules)
-    _finders.append(FreshFinder())
+_finder = FreshFinder()
 
 
 def add_scratch() -> None:
-    sys.path.insert(0, SCRATCH)
-    sys.path_importer_cache[SCRATCH] = _finders[0]
+    if not getattr(sys.flags, "safe_path", False):
+        sys.path.insert(0, SCRATCH)
+    sys.path_importer_cache[SCRATCH] = _finder
 
 
-def shadowed() -> list[str]:
-    """Names the preloaded modules that a file in scratch would have replaced."""
-    try:
-        entries = listdir(workdir.quickest_path())
-    except OSError:
-        return []
-    return [
-        name
-        for entry in entries
-        if (name := entry.removesuffix(".py")) in _preloaded
-        and sys.modules.get(name) is _preloaded[name]
-        and name not in STARTUP_MODULES
-        and name not in sys.builtin_module_names
-        and (name != entry or isfile(f"{SCRATCH}/{entry}/__init__.py"))
-    ]
+def add_folders(python_path: str) -> None:
+    """Does with a request's PYTHONPATH what Python does with its own."""
+    folders = [abspath(folder) for folder in python_path.split(":")]
+    at = int(sys.path[:1] == [SCRATCH])
+    sys.path[at:at] = [folder for folder in folders if folder not in sys.path[at:]]
 
 
-def make_way_for_scratch() -> None:
-    for top in shadowed():
-        for name in [name for name in sys.modules if name.partition(".")[0] == top]:
-            del sys.modules[name]
-
-
-def note_shadowed(mail: Mailbox) -> None:
-    for name in shadowed():
-        mail.note("shadowed_module", name=name)
-
-
-def namespaces_from(folder: str) -> list[dict[str, Any]]:
-    if len(sys.modules) == len(_preloaded):
-        return []
-    added = [sys.modules.get(name) for name in sys.modules.keys() - _preloaded.keys()]
-    spaces = [vars(module) for module in added if type(module) is type(sys)]
-    return [space for space in spaces if str(space.get("__file__")).startswith(folder + "/")]
+def forget_scratch() -> None:
+    """A folder of scratch that is on the path did not exist when Python first looked."""
+    for folder in [folder for folder in sys.path_importer_cache if folder.startswith(SCRATCH)]:
+        del sys.path_importer_cache[folder]
 
 
 def installed() -> dict[str, str]:

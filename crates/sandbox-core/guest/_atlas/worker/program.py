@@ -1,67 +1,104 @@
-"""Compiles and runs source text, keeping the last statement apart from the rest."""
+"""Compiles source text, so that its last expression is kept, and runs it."""
 
 from __future__ import annotations
 
 import _ast
+import _warnings
 import builtins
 import sys
+from sys import getrecursionlimit, setrecursionlimit
 
-from _atlas.worker import imports
+from _atlas.worker import imports, stack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
     from collections.abc import Iterator
-    from types import CodeType
+    from types import CodeType, TracebackType
     from typing import Any
 
 RESULT = "result"
 MARKER = "__atlas_assigned__"
 CO_COROUTINE = 0x80
-CO_FUTURE_ANNOTATIONS = 0x1000000
 AWAIT = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+ONLY_TREE = _ast.PyCF_ONLY_AST | AWAIT
+PLACE = ("lineno", "col_offset", "end_lineno", "end_col_offset")
+# The constant that holds the place of a `Slot` until the program has been compiled.
+SLOT = b"\0atlas-slot\0"
+FunctionType: Any = type(lambda: None)
 
 _assignments = 0
 _loop: AbstractEventLoop | None = None
 
 
-class Program:
-    def __init__(self, source: str, filename: str, track: bool) -> None:
-        self.reached_last = False
-        # Python allows source text three times the nesting that it allows a tree.
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(min(3 * limit, 1 << 30))
-        try:
-            self._compile(source, filename, track)
-        finally:
-            sys.setrecursionlimit(limit)
+class Slot:
+    """Where a program puts its last expression. It is one of its constants, and so has no name."""
 
-    def _compile(self, source: str, filename: str, track: bool) -> None:
-        tree: Any = compile(source, filename, "exec", _ast.PyCF_ONLY_AST | AWAIT, True)
-        last = [tree.body.pop()] if tree.body else []
-        if track and RESULT in source:
+    value: object = None
+
+
+class Program:
+    def __init__(self, source: str | bytes, filename: str) -> None:
+        self.source = source
+        self.filename = filename
+        self.slot = Slot()
+        self.statements: list[Any] | None = None
+
+    def compile_as_is(self, allows_await: bool) -> CodeType:
+        flags = AWAIT if allows_await else 0
+        code: CodeType = stack.call(compile, self.source, self.filename, "exec", flags, True)
+        return code
+
+    def compile_for_answer(self, track: bool) -> CodeType:
+        """With `track`, assignments to the global `result` are counted."""
+        tree = stack.call(compile, self.source, self.filename, "exec", ONLY_TREE, True)
+        self.statements = tree.body[-2:]
+        if tree.body and isinstance(last := tree.body[-1], _ast.Expr):
+            where = {name: getattr(last, name) for name in PLACE}
+            slot = _ast.Attribute(_ast.Constant(SLOT, **where), "value", _ast.Store(), **where)
+            is_docstring = len(tree.body) == 1 and isinstance(last.value, _ast.Constant)
+            tree.body[-1:] = [last] * is_docstring + [_ast.Assign([slot], last.value, **where)]
+        if track and RESULT in str(self.source):
             setattr(builtins, MARKER, _count_assignment)
             _mark(tree.body, True)
-            _mark(last, True)
-        self.head: CodeType = compile(tree, filename, "exec", AWAIT, True)
-        flags = AWAIT | self.head.co_flags & CO_FUTURE_ANNOTATIONS
-        if last and isinstance(last[0], _ast.Expr):
-            self.last = compile(_ast.Expression(last[0].value), filename, "eval", flags, True)
-        else:
-            self.last = compile(_ast.Module(last, []), filename, "exec", flags, True)
+        # Python allows source text three times the nesting that it allows a tree.
+        limit = getrecursionlimit()
+        setrecursionlimit(min(3 * limit, 1 << 30))
+        try:
+            code: CodeType = compile(tree, self.filename, "exec", AWAIT, True)
+        finally:
+            setrecursionlimit(limit)
+        constants = [self.slot if type(c) is bytes and c == SLOT else c for c in code.co_consts]
+        return code.replace(co_consts=tuple(constants))
 
-    def run(self, scope: dict[str, Any]) -> object:
-        """Returns the value of the last statement, if that is an expression."""
-        value = None
-        for code in (self.head, self.last):
-            self.reached_last = code is self.last
-            value = eval(code, scope)
-            if code.co_flags & CO_COROUTINE:
-                value = _await(value)
-        return value
+    def is_in_last_statement(self, top: TracebackType) -> bool:
+        """Whether the top level was there when an exception passed through it."""
+        statements = self.statements or self._parse_quietly()
+        if len(statements) < 2:
+            return True
+        before, last = statements[-2:]
+        if top.tb_lineno != before.end_lineno or last.lineno != before.end_lineno:
+            return bool(top.tb_lineno > before.end_lineno)
+        # Before 3.11 there are no columns, and so no telling.
+        places = list(getattr(top.tb_frame.f_code, "co_positions", list)())
+        return bool(places) and (places[top.tb_lasti // 2][2] or 0) >= last.col_offset
+
+    def _parse_quietly(self) -> Any:
+        filters = getattr(sys.modules.get("warnings"), "filters", _warnings.filters)
+        filters.insert(0, ("ignore", None, Warning, None, 0))
+        try:
+            return stack.call(compile, self.source, self.filename, "exec", ONLY_TREE, True).body
+        finally:
+            del filters[0]
 
 
-def _await(coroutine: Any) -> object:
+def run(code: CodeType, scope: dict[str, Any]) -> None:
+    coroutine = stack.call(FunctionType(code, scope))
+    if code.co_flags & CO_COROUTINE:
+        _await(coroutine)
+
+
+def _await(coroutine: Any) -> None:
     # One loop serves the whole program or session, since tasks and locks belong to their loop.
     global _loop
     with imports.WithoutScratch():
@@ -70,7 +107,7 @@ def _await(coroutine: Any) -> object:
         _loop = asyncio.new_event_loop()
     task = _loop.create_task(coroutine)
     try:
-        return _loop.run_until_complete(task)
+        stack.call(_loop.run_until_complete, task)
     finally:
         if task.done() and not task.cancelled():
             task.exception()

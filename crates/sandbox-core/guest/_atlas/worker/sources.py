@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from _weakref import ref
 
-from _atlas.worker import imports
+from _atlas.worker import imports, preloaded, preloading
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,13 +18,22 @@ _living: dict[str, int] = {}
 _died: list[ref[CodeType]] = []
 
 
-def remember(filename: str, source: str) -> None:
-    if "linecache" not in sys.modules:
+def prepare() -> None:
+    """Call this before any code has run."""
+    if "linecache" not in sys.modules and "linecache" not in preloaded.hidden:
         with imports.WithoutScratch():
-            __import__("linecache")
+            preloading.load(["linecache"])
+
+
+def _cache() -> dict[str, object]:
+    linecache = sys.modules.get("linecache") or preloaded.hidden.get("linecache")
+    return getattr(linecache, "cache", {})
+
+
+def remember(filename: str, source: str) -> None:
     lines = [line + "\n" for line in source.split("\n")]
     # An entry without a time is never compared with the disk.
-    sys.modules["linecache"].cache[filename] = (len(source), None, lines, filename)
+    _cache()[filename] = (len(source), None, lines, filename)
 
 
 def watch(filename: str, codes: list[CodeType]) -> None:
@@ -45,4 +54,4 @@ def forget_unused(last_step: str) -> None:
             del _living[filename]
             unused.append(filename)
     for filename in unused:
-        getattr(sys.modules.get("linecache"), "cache", {}).pop(filename, None)
+        _cache().pop(filename, None)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 BATCH = 2048
+DIGITS_PER_BIT = 0.30103
 INFINITY = float("inf")
 
 
@@ -40,11 +41,12 @@ def send(value: object, assigned: bool, mail: mailbox.Mailbox) -> None:
     notes: dict[tuple[str, str], None] = {}
 
     def produce(write: Callable[[bytes], int]) -> None:
-        encoder = Encoder(write)
+        encoder = Encoder(write, None if assigned else bounds.max_unasked_digits)
         encoder.encode(value)
         notes.update(encoder.notes)
 
-    mail.put(mailbox.CAPTURING)
+    if assigned:
+        mail.put(mailbox.CAPTURING)
     try:
         mail.put_parts(mailbox.VALUE, produce)
     except (Exception, SystemExit) as error:
@@ -101,8 +103,9 @@ def of_frame(frame: Any) -> object:
 
 
 class Encoder:
-    def __init__(self, write: Callable[[bytes], object]) -> None:
+    def __init__(self, write: Callable[[bytes], object], max_digits: int | None) -> None:
         self.write = write
+        self.max_digits = max_digits
         self.notes: dict[tuple[str, str], None] = {}
         self.parts: list[str] = []
         self.size = 0
@@ -163,6 +166,8 @@ class Encoder:
             self.parts.append(repr(number))
         elif number.bit_length() > 4 * bounds.max_result_bytes:
             raise Unsendable("too_large")
+        elif self.max_digits and number.bit_length() * DIGITS_PER_BIT > self.max_digits:
+            raise Unsendable("too_many_digits")
         elif len((text := digits(number)).lstrip("-")) <= bounds.max_digits:
             self.parts.append(text)
         else:

@@ -2,6 +2,9 @@
 //!
 //! The kernel's word (wait status, OOM count) and the supervisor's deadline decide the status. The
 //! worker's report only fills it in, and nothing is ever guessed from what the code printed.
+//!
+//! There is one exception. Once the worker says that the code is over, and begins on what it sends
+//! unasked, the code's exit status stands. To say so falsely gains no more than to exit.
 
 #[cfg(test)]
 mod tests;
@@ -15,7 +18,7 @@ use crate::{
     api::result::Notes,
     link::cause::Cause,
     python::json,
-    python::mail::{Mail, Report},
+    python::mail::{Extras, Mail, Report},
     python::note::{Claim, Note},
     python::program::{Lifetime, Program},
     python::reply::{End, LeftOut, Refusal},
@@ -23,6 +26,9 @@ use crate::{
 };
 
 const SIGKILL: u16 = 9;
+const SIGSEGV_EXIT: i32 = 128 + 11;
+/// A timeout gets a note if the code waited for a CPU for a part in this many of its time.
+const STARVED_DIVISOR: u32 = 10;
 const MAX_ERROR_DETAIL: usize = 1000;
 
 /// All that the host knows of a run.
@@ -60,7 +66,8 @@ pub(crate) fn classify(program: &Program, seen: Observation) -> RunResult {
         verdict.duration = Duration::from_micros(end.duration_us);
         verdict.cpu_time = Duration::from_micros(end.cpu_us);
         verdict.peak_memory_bytes = end.peak_bytes;
-        verdict.files = files;
+        let is_fetched = program.fetch;
+        verdict.files = files.into_iter().map(|file| OutputFile { is_fetched, ..file }).collect();
     }
     RunResult { stdout, stderr, notes, images: mail.figures, ..verdict }
 }
@@ -101,6 +108,8 @@ fn reported(program: &Program, end: &End, mail: &Mail) -> RunResult {
     let signal = end.wait_status.map(|status| status & 0x7f).filter(|&signal| signal != 0);
     // Exit 137 alone proves nothing, and the count also rises when only a child is killed.
     let oom = signal == Some(SIGKILL) && end.oom_kills > 0 && !end.timed_out;
+    let is_over = program.capture && mail.extras != Extras::None;
+    let cut_short = mail.report.as_ref().filter(|_| is_over && mail.extras == Extras::Begun);
     let verdict = match (end.refused, signal) {
         (Some(Refusal::NoRoom), _) => {
             let why = Message::from("more than is free in the session's scratch").advise(
@@ -117,6 +126,11 @@ fn reported(program: &Program, end: &End, mail: &Mail) -> RunResult {
         _ if !end.started && oom => return did_not_fit(program),
         _ if !end.started && !end.worker_was_used => {
             return no_verdict("the request could not be loaded");
+        }
+        _ if let Some(report) = cut_short => exited(report.exit_code, mail),
+        // What was used after the code was over is not the code's.
+        _ if end.is_past_cpu_limit(program) && (end.timed_out || !is_over) => {
+            failed(Status::Timeout, None, "timeout: over the limit on CPU time")
         }
         _ if end.timed_out => failed(Status::Timeout, None, "timeout: killed at the time limit"),
         _ if oom => out_of_memory(),
@@ -198,12 +212,21 @@ fn notes(
         return notes;
     };
     let killed = matches!(verdict.status, Status::Timeout | Status::Oom);
-    let oom_explained = matches!(verdict.status, Status::Oom | Status::InputTooLarge);
+    let is_cut_short = !killed && program.capture && mail.extras == Extras::Begun;
+    let oom_explained =
+        is_cut_short || matches!(verdict.status, Status::Oom | Status::InputTooLarge);
+    let recurses = || program.code.windows(17).any(|word| word == b"setrecursionlimit");
+    let is_segfault = verdict.status == Status::Signal && verdict.exit_code == Some(SIGSEGV_EXIT);
+    let is_starved = verdict.timed_out()
+        && !end.is_past_cpu_limit(program)
+        && end.waited() >= limits.timeout() / STARVED_DIVISOR;
     let line = mail.report.as_ref().and_then(|report| report.exception.as_ref()?.line);
     let worker_lives = end.wait_status.is_none();
     let observed = [
         (verdict.ok() && !verdict.completed, Note::EndedEarly),
         (killed && mail.capturing, Note::EndedWhileCapturing),
+        (is_cut_short, Note::ExtrasCutShort),
+        (is_segfault && recurses(), Note::StackOverflow),
         (end.oom_kills > 0 && !oom_explained, Note::ChildOutOfMemory),
         (end.forks_refused > 0, Note::ProcessLimit),
         (end.left_running && !killed, Note::LeftRunning),
@@ -212,7 +235,8 @@ fn notes(
         (left_out.in_caches > 0, Note::FilesInCaches(left_out.in_caches.into())),
         (left_out.incomplete, Note::FilesUnlisted),
         (end.worker_was_used && !end.started && verdict.refusal.is_none(), Note::KeptFromStarting),
-        (is_step && worker_lives && end.timed_out, Note::Interrupted { line }),
+        (is_step && worker_lives && end.timed_out && killed, Note::Interrupted { line }),
+        (is_starved, Note::Starved { waited: end.waited() }),
         (is_step && !worker_lives, Note::WorkerLost),
     ];
     for claim in mail.claims.iter().chain(end.scratch_full.then_some(&Claim::NoSpace)) {

@@ -1,0 +1,125 @@
+"""Runs step after step in one `__main__`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from os import _exit, getpid
+
+from _atlas import kernel
+from _atlas.worker import answer, ending, figures, program, script, sources
+from _atlas.worker.outcome import Outcome
+from _atlas.worker.program import RESULT, Program
+from _atlas.worker.request import REQUESTS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType
+    from typing import Any
+
+    from _atlas.worker.mailbox import Mailbox
+    from _atlas.worker.request import Request
+
+# Lists the open descriptors, even after a step has left none free.
+DESCRIPTORS = REQUESTS + 2
+
+
+class Session:
+    def __init__(self, path: str, mail: Mailbox) -> None:
+        self.mail = mail
+        self.pid = getpid()
+        self.scope = script.new_main(path)
+        self.scope["INPUT"] = {}
+        self.steps = 0
+        self.interruptible = False
+        sources.prepare()
+        listing = os.open("/proc/self/fd", os.O_RDONLY)
+        os.dup2(listing, DESCRIPTORS, inheritable=False)
+        os.close(listing)
+
+    def run_step(self, request: Request) -> int:
+        sources.forget_unused(f"<step {self.steps}>")
+        self.steps += 1
+        filename, source = f"<step {self.steps}>", request.code.decode()
+        self.scope["__file__"] = request.path
+        self.mail.noted.clear()
+        figures.begin(self.mail, closes=True)
+        before, assigned = self.scope.get(RESULT, self), program.assignments()
+        threads = running_threads()
+        step = Program(source, filename)
+        outcome = Outcome(step, is_step=True)
+
+        def top_level() -> None:
+            sources.remember(filename, source)
+            code = step.compile_for_answer(track=True)
+            sources.watch(filename, [code])
+            program.run(code, self.scope)
+
+        def execute() -> None:
+            outcome.run(top_level)
+            if getpid() != self.pid:
+                _exit(outcome.exit_code)
+            if not isinstance(outcome.error, KeyboardInterrupt):
+                wait_for_new_threads(threads)
+
+        def capture() -> None:
+            now = self.scope.get(RESULT, self)
+            is_assigned = now is not self and (now is not before or program.assignments() != assigned)
+            has_answer = outcome.exit_code == 0
+            if has_answer and is_assigned:
+                answer.send_assigned(now, self.mail)
+            last_value = step.slot.value if has_answer and not is_assigned else None
+            answer.send_extras(last_value, figures.still_open(), self.mail)
+
+        finished = self.unless_interrupted(execute)
+        outcome.report(self.mail)
+        flush_files()
+        if finished and request.capture:
+            self.unless_interrupted(capture)
+        step.slot.value = outcome.error = None
+        if kernel.handles_children():
+            kernel.ignore_child_stops()
+        return outcome.exit_code
+
+    def unless_interrupted(self, work: Callable[[], None]) -> bool:
+        kernel.on_interrupt(self.interrupt)
+        try:
+            try:
+                self.interruptible = True
+                work()
+            finally:
+                self.interruptible = False
+        except KeyboardInterrupt:
+            return False
+        finally:
+            kernel.on_interrupt(self.interrupt)
+        return True
+
+    def interrupt(self, signal: int, frame: FrameType | None) -> None:
+        if self.interruptible:
+            raise KeyboardInterrupt
+
+
+def flush_files() -> None:
+    ending.flush_standard_streams()
+    if ending.has_open_files(DESCRIPTORS):
+        ending.flush_files(ending.with_finalisers())
+    kernel.flush_c_streams()
+
+
+def running_threads() -> list[Any]:
+    return list(getattr(sys.modules.get("threading"), "enumerate", list)())
+
+
+def wait_for_new_threads(before: list[Any]) -> None:
+    """Waits for a step's threads, but not for an executor's, which idle until it is shut down."""
+    while True:
+        for thread in running_threads():
+            owner = getattr(getattr(thread, "_target", None) or thread, "__module__", None) or ""
+            pooled = owner.startswith("concurrent.futures")
+            if not (thread.daemon or pooled or thread.name == "MainThread" or thread in before):
+                thread.join()
+                break
+        else:
+            return

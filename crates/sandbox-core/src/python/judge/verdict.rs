@@ -1,0 +1,119 @@
+//! A pure function from what was observed of a test to its verdict.
+
+use super::{
+    literal,
+    output::{Difference, OutputCheck},
+    plan::{Planned, SHOWN_CHARS},
+};
+use crate::{
+    RunResult, Status, TestResult, Verdict,
+    api::{limits::megabytes, result::Notes, submission::Task},
+    python::{
+        classify::{Observation, classify},
+        note::{Claim, Name, Unsendable},
+        order,
+        program::Program,
+        reply::End,
+    },
+    text::shorten,
+};
+
+const MAX_ERROR_CHARS: usize = 300;
+/// A test's verdict says all that these would.
+const UNWANTED_NOTES: [&str; 3] = ["ended_early", "no_stdin", "starved"];
+
+type Failure = (Verdict, String);
+
+pub(super) fn of(
+    test: &Planned,
+    program: &Program,
+    seen: Observation,
+    mut output: Option<OutputCheck>,
+    notes: &mut Notes,
+) -> TestResult {
+    let end = seen.ending.clone().unwrap_or_default();
+    let unsendable = seen.mail.claims.iter().find_map(|claim| match claim {
+        Claim::Unsendable { why, name, .. } => Some((*why, name.clone())),
+        _ => None,
+    });
+    let run = classify(program, seen);
+    for note in run.notes.iter().filter(|note| !UNWANTED_NOTES.contains(&note.code)) {
+        notes.add(note.clone());
+    }
+    let returned = run.result::<String>().ok();
+    let failure = match &mut output {
+        Some(output) if output.is_over_limit() => {
+            Some((Verdict::OutputLimit, format!("it printed over {}", megabytes(output.limit))))
+        }
+        _ if !matches!(run.status, Status::Ok | Status::BadResult) => {
+            Some(failed(&run, &end, program))
+        }
+        Some(output) => output.difference().map(wrong_output),
+        None => wrong_return(test, returned.as_deref(), unsendable),
+    };
+    let given =
+        || output.map(|output| output.start()).or(returned).unwrap_or_else(|| run.stdout().into());
+    TestResult {
+        verdict: failure.as_ref().map_or(Verdict::Accepted, |(verdict, _)| *verdict),
+        cpu_time: run.cpu_time,
+        duration: run.duration,
+        peak_memory_bytes: run.peak_memory_bytes,
+        output: failure.is_some().then(|| given().chars().take(SHOWN_CHARS).collect()),
+        error: failure.map(|(_, error)| shorten(&error, MAX_ERROR_CHARS)),
+    }
+}
+
+/// The verdict on code that did not exit with status 0.
+fn failed(run: &RunResult, end: &End, program: &Program) -> Failure {
+    let error = run.error().unwrap_or_default().to_owned();
+    let raised = run.exception();
+    let needed = program.limits.timeout() + end.waited();
+    match run.status {
+        Status::Timeout if !end.is_past_cpu_limit(program) && needed > order::longest(program) => {
+            let why = "the machine was too busy to give the code its time; run fewer at once";
+            (Verdict::NoVerdict, why.into())
+        }
+        Status::Timeout => (Verdict::TimeLimit, error),
+        Status::Oom => (Verdict::MemoryLimit, error),
+        Status::Exception | Status::Exit | Status::Signal => {
+            let is_memory =
+                end.oom_kills > 0 || raised.is_some_and(|e| e.type_name == "MemoryError");
+            let place = raised.and_then(|e| e.line).map(|line| format!(" (line {line})"));
+            let verdict = if is_memory { Verdict::MemoryLimit } else { Verdict::RuntimeError };
+            (verdict, error + &place.unwrap_or_default())
+        }
+        _ => (Verdict::NoVerdict, error),
+    }
+}
+
+fn wrong_output(difference: Difference) -> Failure {
+    let error = match difference {
+        Difference::AtLine(line) => format!("the output is wrong at line {line}"),
+        Difference::EndsEarly => "the output ends too soon".into(),
+    };
+    (Verdict::WrongAnswer, error)
+}
+
+fn wrong_return(
+    test: &Planned,
+    returned: Option<&str>,
+    unsendable: Option<(Unsendable, Name)>,
+) -> Option<Failure> {
+    if let Some((why, name)) = unsendable {
+        let is_large = why == Unsendable::TooLarge;
+        let verdict = if is_large { Verdict::OutputLimit } else { Verdict::WrongAnswer };
+        return Some((
+            verdict,
+            format!("what it returned cannot be compared: {}", why.reason(&name)),
+        ));
+    }
+    let (Some(returned), Task::Call { expected, .. }) = (returned, &test.task) else {
+        return Some((Verdict::RuntimeError, "it exited before the call returned".into()));
+    };
+    let error = match literal::matches(returned, expected, test.tolerance) {
+        Some(true) => return None,
+        Some(false) => "it returned a wrong value",
+        None => "it returned a value that JSON cannot hold, so only `expect_repr` could match it",
+    };
+    Some((Verdict::WrongAnswer, error.into()))
+}
