@@ -7,6 +7,7 @@ mod browser;
 mod browser_isolation;
 mod cases;
 mod computer;
+mod differential;
 mod faults;
 mod images;
 mod isolation;

@@ -27,6 +27,8 @@ PR_SET_SECCOMP, SECCOMP_MODE_FILTER = 22, 2
 MREMAP_MAYMOVE = 1
 SA_NOCLDSTOP = 1
 RLIMIT_STACK = 3
+# In `struct rusage`, read as words, the peak follows two times.
+PEAK_AT = 4
 TGKILL = {"x86_64": 234, "aarch64": 131, "riscv64": 131}.get(os.uname().machine)
 # In `struct sigaction`, read as ints, the flags follow a pointer and a set of 1,024 signals.
 FLAGS_AT = (sys.maxsize.bit_length() + 1 + 1024) // 32
@@ -35,7 +37,9 @@ _prctl, _memfd_create = map(native.checked, ("prctl", "memfd_create"))
 _sigaction, _signalfd = map(native.checked, ("sigaction", "signalfd"))
 _getrlimit, _setrlimit = map(native.checked, ("getrlimit", "setrlimit"))
 _fflush, syscall = map(native.libc, ("fflush", "syscall"))
+_wait4 = native.libc("wait4")
 _Limit = Word * 2
+_wait_status, _usage = (Int * 1)(), (Word * 36)()
 
 
 def set_dumpable(dumpable: bool) -> None:
@@ -141,6 +145,14 @@ def signal_main_thread(pid: int, signal: int) -> None:
         syscall(TGKILL, pid, pid, signal)
     else:
         kill(pid, signal)
+
+
+def wait_for_any(flags: int) -> tuple[int, int, int]:
+    """Returns a dead child, its status and its peak in KiB. The first is 0 or less for none.
+
+    `os.wait4` would import a module each time, from wherever the path then leads.
+    """
+    return _wait4(-1, _wait_status, flags, _usage), _wait_status[0], _usage[PEAK_AT]
 
 
 def signal_all(signal: int) -> bool:

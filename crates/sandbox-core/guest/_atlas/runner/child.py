@@ -56,14 +56,13 @@ class Child:
             pass
 
     def _collect(self, flags: int) -> bool:
-        try:
-            pid, status, usage = os.wait4(-1, flags)
-        except ChildProcessError:
+        pid, status, peak_kib = kernel.wait_for_any(flags)
+        if pid <= 0:
             return False
-        self.peak_kib = max(self.peak_kib, usage.ru_maxrss if pid else 0)
+        self.peak_kib = max(self.peak_kib, peak_kib)
         if pid == self.pid:
             self.wait_status = status
-        return pid != 0
+        return True
 
     def kill_all(self) -> bool:
         """Ends every process but the supervisor, and tells whether any outlived the worker."""

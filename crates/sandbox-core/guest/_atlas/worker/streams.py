@@ -39,6 +39,8 @@ class BufferedOutput:
 
     def install(self) -> None:
         vars(sys).update(self.streams)
+        # What destructors print is flushed only when `sys` lets go of the last reference.
+        self.streams.clear()
         self.set_buffer(self.c_stdout, self.c_buffer, 0, native.Word(C_BUFFER_BYTES))
         del os.environ["PYTHONUNBUFFERED"]
 
