@@ -1,7 +1,9 @@
 //! Each path beside its reference: interleaved, on the same image, with every answer checked.
 
 mod baseline;
+mod grading;
 mod human_eval;
+mod rivals;
 mod table;
 
 use std::{io::Write, path::PathBuf, process::Stdio, time::Duration};
@@ -20,6 +22,7 @@ use serde_json::json;
 
 use crate::{
     baseline::Baseline,
+    rivals::Rivals,
     table::{Samples, row},
 };
 
@@ -34,6 +37,9 @@ enum Part {
     Pandas,
     Sustained,
     HumanEval,
+    Reuse,
+    Judge,
+    Printing,
     Peer,
     Files,
     Crowded,
@@ -69,7 +75,6 @@ struct Bench {
     docker: Docker,
     baseline: Baseline,
     image: String,
-    cpus: usize,
     samples: u16,
     rounds: u16,
 }
@@ -83,11 +88,11 @@ async fn main() -> Result<()> {
     let bench = Bench {
         baseline: Baseline::connect().await?,
         image: image.name().to_owned(),
-        cpus: docker.cpus(),
         samples: options.samples,
         rounds: options.rounds,
         docker,
     };
+    let rivals = || Rivals::new(&options.python, bench.docker.cpus());
     table::heading();
     let mut remarks = Vec::new();
     for part in Part::value_variants()
@@ -99,11 +104,14 @@ async fn main() -> Result<()> {
             (Part::Pandas, _) => bench.pandas().await?,
             (Part::Sustained, _) => bench.sustained().await?,
             (Part::HumanEval, Some(path)) => {
-                human_eval::measure(&bench, path, &options.python).await?
+                human_eval::measure(&bench, &rivals().await?, path).await?
             }
             (Part::HumanEval, None) => {
                 vec!["HumanEval was left out: pass --human-eval FILE.".into()]
             }
+            (Part::Reuse, _) => grading::reuse(&bench, &rivals().await?).await?,
+            (Part::Judge, _) => grading::judge(&bench, &rivals().await?).await?,
+            (Part::Printing, _) => grading::printing(&bench, &rivals().await?).await?,
             (Part::Peer, _) => bench.peer().await?,
             (Part::Files, _) => bench.files().await?,
             (Part::Crowded, _) => bench.crowded().await?,
