@@ -31,7 +31,8 @@ programs = json.load(sys.stdin)
 # Each text is held once, so that a fork copies no more than it must.
 programs = list(map(sys.intern, programs))
 for name in PRELOADED.split():
-    __import__(name)
+    if any(f"import {name}" in code or f"from {name} " in code for code in set(programs)):
+        __import__(name)
 gc.freeze()
 queue, to_queue = os.pipe()
 jobs = int(sys.argv[1])

@@ -45,7 +45,8 @@ pub async fn judge(bench: &Bench, rivals: &Rivals<'_>) -> Result<Vec<String>> {
     let mut random = fastrand::Rng::with_seed(1);
     let mut test = |_| {
         let mut values: Vec<_> = (0..100).map(|_| random.u64(..1000)).collect();
-        let stdin = format!("100\n{}\n", Vec::from_iter(values.iter().map(u64::to_string)).join(" "));
+        let stdin =
+            format!("100\n{}\n", Vec::from_iter(values.iter().map(u64::to_string)).join(" "));
         values.sort();
         (stdin, format!("{}\n", values[..50].iter().sum::<u64>()))
     };
@@ -78,7 +79,9 @@ pub async fn printing(bench: &Bench, rivals: &Rivals<'_>) -> Result<Vec<String>>
         let lines = vec![json!({"code": CODE, "mode": "plain"}); RUNS];
         let results = ours.time(async { Ok(rivals.batch(&lines, true).await) }).await?;
         let is_whole = |stdout: &str| stdout.ends_with("\n299999\n");
-        ensure!(results.iter().filter(|r| r["stdout"].as_str().is_some_and(is_whole)).count() == RUNS);
+        ensure!(
+            results.iter().filter(|r| r["stdout"].as_str().is_some_and(is_whole)).count() == RUNS
+        );
         let finished = bare.time(async { Ok(rivals.bare([(CODE, ""); RUNS]).await) }).await?;
         ensure!(finished.iter().all(|run| is_whole(&run.stdout)));
     }

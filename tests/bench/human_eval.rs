@@ -55,7 +55,10 @@ pub async fn measure(bench: &Bench, rivals: &Rivals<'_>, path: &Path) -> Result<
     ensure!(batch(rivals, &right, false).await? == vec![true; right.len()], "a solution failed");
     let expected = bare(rivals, &wrong).await?;
     for reuse in [false, true] {
-        ensure!(batch(rivals, &wrong, reuse).await? == expected, "verdicts differ from bare Python's");
+        ensure!(
+            batch(rivals, &wrong, reuse).await? == expected,
+            "verdicts differ from bare Python's"
+        );
     }
     let (all, passing) = (right.len(), expected.iter().filter(|&&passed| passed).count());
     Ok(vec![format!(

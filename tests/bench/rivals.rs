@@ -42,7 +42,10 @@ impl<'a> Rivals<'a> {
     }
 
     /// Runs each program with its stdin, and reads its output.
-    pub async fn bare<'b>(&self, runs: impl IntoIterator<Item = (&'b str, &'b str)>) -> Vec<Finished> {
+    pub async fn bare<'b>(
+        &self,
+        runs: impl IntoIterator<Item = (&'b str, &'b str)>,
+    ) -> Vec<Finished> {
         let run = async |(at, (code, stdin)): (usize, (&str, &str))| {
             (at, cli::finish(self.python().args(["-c", code]), stdin).await)
         };
@@ -56,7 +59,8 @@ impl<'a> Rivals<'a> {
     pub async fn floor(&self, programs: &[&str]) -> Result<()> {
         let mut command = self.python();
         command.arg(atlas_tests::path("tests/bench/floor.py")).arg(self.jobs.to_string());
-        let finished = cli::finish(command.stdout(Stdio::null()), serde_json::to_vec(programs)?).await;
+        let finished =
+            cli::finish(command.stdout(Stdio::null()), serde_json::to_vec(programs)?).await;
         ensure!(finished.code == Some(0), "the fork loop failed: {finished:?}");
         Ok(())
     }

@@ -63,7 +63,8 @@ async fn ours(sandbox: &Sandbox, code: &str, mode: Mode) -> Seen {
 }
 
 fn first_difference(ours: &Seen, bare: &Seen) -> String {
-    let [ours, bare] = [ours, bare].map(|(code, out, err)| format!("exit {code}\n{out}\n{err}\nend"));
+    let [ours, bare] =
+        [ours, bare].map(|(code, out, err)| format!("exit {code}\n{out}\n{err}\nend"));
     let (ours, bare) = ours.lines().zip(bare.lines()).find(|(a, b)| a != b).unwrap_or_default();
     format!("  ours {ours:.300}\n  bare {bare:.300}")
 }

@@ -21,6 +21,8 @@ SIGCONT: int = _signal.SIGCONT
 SIGCHLD: int = _signal.SIGCHLD
 SIGUSR1: int = _signal.SIGUSR1
 
+# Where the root is a FUSE file system, each absolute path costs a round trip to its server.
+PROC = os.open("/proc", os.O_RDONLY)
 CGROUP = "/sys/fs/cgroup/"
 PR_SET_DUMPABLE = 4
 PR_SET_SECCOMP, SECCOMP_MODE_FILTER = 22, 2
@@ -189,11 +191,11 @@ def write_all(fd: int, data: bytes | bytearray | memoryview) -> None:
         view = view[write(fd, view) :]
 
 
-def read(*paths: str) -> bytes:
+def read(*paths: str, under: int | None = None) -> bytes:
     """Reads the first of some small files that exists, or gives nothing."""
     for path in paths:
         try:
-            fd = os.open(path, os.O_RDONLY)
+            fd = os.open(path, os.O_RDONLY, dir_fd=under)
         except OSError:
             continue
         try:
@@ -209,9 +211,9 @@ def read(*paths: str) -> bytes:
 
 
 def adjust(path: str, value: bytes) -> None:
-    """Writes one of the kernel's settings, if it exists and may be written."""
+    """Writes one of the settings under /proc, if it exists and may be written."""
     try:
-        fd = os.open(path, os.O_WRONLY)
+        fd = os.open(path, os.O_WRONLY, dir_fd=PROC)
         try:
             os.write(fd, value)
         finally:

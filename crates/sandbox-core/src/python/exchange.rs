@@ -242,16 +242,6 @@ pub(crate) async fn fetch(guest: &mut Guest, path: Option<&str>) -> Result<Reply
     }
 }
 
-/// Makes a container in which no code has run fit for many tests.
-pub(crate) async fn prepare_to_judge(guest: &mut Guest, imports: Vec<&str>) -> Result<(), Cause> {
-    let mut lane = guest.container.link.open(&Order::PrepareToJudge { imports });
-    let allowed = guest.limits.slowed(6 * PATIENCE);
-    match patiently(allowed, lane.receive()).await.ok_or(Cause::Silent)?? {
-        None => Ok(()),
-        Some(_) => Err(Violation("an answer that nothing asked for").into()),
-    }
-}
-
 /// Asks which Python and which packages the image has.
 pub(crate) async fn describe(guest: &mut Guest) -> Result<Software, Cause> {
     let mut answer = guest.container.link.open(&Order::Describe).take(4 * MAX_PAYLOAD as u64);

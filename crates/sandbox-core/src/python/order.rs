@@ -31,6 +31,8 @@ pub(crate) enum Order<'a> {
     Run {
         lifetime: Lifetime,
         program: &'a str,
+        /// Modules for the supervisor to import first, for this run and those after it.
+        imports: &'a [&'a str],
         timeout_ms: u128,
         longest_ms: u128,
         cpu_limit_us: Option<u128>,
@@ -49,10 +51,6 @@ pub(crate) enum Order<'a> {
     },
     List,
     Describe,
-    /// Comes before the first test, in a container that was not made for reuse.
-    PrepareToJudge {
-        imports: Vec<&'a str>,
-    },
 }
 
 impl<'a> Order<'a> {
@@ -60,6 +58,7 @@ impl<'a> Order<'a> {
         Self::Run {
             lifetime: program.lifetime,
             program: &program.file_name,
+            imports: &program.imports,
             timeout_ms: program.limits.timeout().as_millis(),
             longest_ms: longest(program).as_millis(),
             cpu_limit_us: program.limits.cpu_limit().map(|limit| limit.as_micros()),

@@ -1,8 +1,10 @@
 //! Which modules of the standard library a runner imports ahead of time. The code cannot tell.
+//!
+//! Each makes every fork slower. So a container that runs many programs imports only those that one
+//! of them has named, and a container for one program imports the common ones if it has the time.
 
 use std::collections::HashSet;
 
-/// What much code needs. Each one makes every fork a little slower.
 pub(crate) const COMMON: [&str; 14] = [
     "bisect",
     "collections",
@@ -19,13 +21,20 @@ pub(crate) const COMMON: [&str; 14] = [
     "traceback",
     "typing",
 ];
-/// These are imported only for code that names them.
-const OCCASIONAL: [&str; 8] =
-    ["array", "dataclasses", "datetime", "decimal", "fractions", "operator", "queue", "threading"];
+const OCCASIONAL: [&str; 9] = [
+    "array",
+    "dataclasses",
+    "datetime",
+    "decimal",
+    "fractions",
+    "operator",
+    "queue",
+    "statistics",
+    "threading",
+];
 
 /// Those that stand in an `import` of the code's.
-pub(crate) fn named_in(code: &[u8]) -> Vec<&'static str> {
-    let code = String::from_utf8_lossy(code);
+pub(crate) fn named_in(code: &str) -> Vec<&'static str> {
     let imports = code.lines().filter(|line| line.contains("import "));
     let words = imports.flat_map(|line| line.split([' ', '\t', ',', ';'])).collect::<HashSet<_>>();
     COMMON.into_iter().chain(OCCASIONAL).filter(|name| words.contains(name)).collect()

@@ -11,6 +11,7 @@ use crate::{
     api::limits::{MB, megabytes},
     api::output::Listener,
     python::json,
+    python::preload,
     python::source,
 };
 
@@ -46,6 +47,7 @@ pub(crate) struct Program {
     pub(crate) limits: Limits,
     pub(crate) file_name: String,
     pub(crate) code: Bytes,
+    pub(crate) imports: Vec<&'static str>,
     pub(crate) input: Bytes,
     pub(crate) stdin: Bytes,
     pub(crate) files: Vec<(InputFile, u64)>,
@@ -78,6 +80,10 @@ impl Program {
             code: match mode {
                 Mode::Answer => source::normalize(&request.code).into(),
                 Mode::Plain => request.code.to_string().into(),
+            },
+            imports: match lifetime {
+                Lifetime::Reuse | Lifetime::Test => preload::named_in(&request.code),
+                _ => Vec::new(),
             },
             input,
             stdin: request.stdin,

@@ -73,11 +73,10 @@ impl Purpose for Runner {
 
     fn hello(&self, limits: &Limits, has_time: bool) -> Hello {
         // When containers are short, imports that code may not need would only make them shorter.
-        let imports = if self.reuse || has_time { &preload::COMMON[..] } else { &[] };
+        let imports = if has_time && !self.reuse { &preload::COMMON[..] } else { &[] };
         let settings = json!({
             "imports": imports,
             "import_own": self.pooled,
-            "reuse": self.reuse,
             "memory_bytes": limits.memory_mb() * MB,
             "cpus": limits.cpus(),
             "threads": threads(limits),

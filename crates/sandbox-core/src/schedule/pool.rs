@@ -310,12 +310,18 @@ impl Pool {
     /// Fills the pool, and waits until it is ready.
     pub(crate) async fn warm_up(self: &Arc<Self>, limits: Limits) -> Result<(), Error> {
         let first = self.claim(&limits, true).unwrap_or_else(|| self.start(limits).state);
-        let first = first.guest().await?;
         // Asking for this is as good as asking for a pool's worth.
         for _ in 0..=self.capacity {
             lock(&self.stock).demand.note(limits);
         }
-        self.give_back(first);
+        if self.policy == Policy::Reuse {
+            // A short batch spends much of its time on this, so the rest start beside the first.
+            let stock = &mut self.stock();
+            while stock.count_of(&limits) + 1 < self.capacity {
+                stock.slots.push(self.start(limits));
+            }
+        }
+        self.give_back(first.guest().await?);
         self.refill();
         self.begin_upkeep();
         self.settled().await;

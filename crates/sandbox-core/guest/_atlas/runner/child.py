@@ -83,7 +83,7 @@ class Child:
         if self.wait_status is not None:
             return b""
         if self.status < 0:
-            self.status = os.open(f"/proc/{self.pid}/status", os.O_RDONLY)
+            self.status = os.open(f"{self.pid}/status", os.O_RDONLY, dir_fd=kernel.PROC)
             self.fds.append(self.status)
         return os.pread(self.status, 4096, 0)
 
@@ -96,7 +96,7 @@ class Child:
         """Forgets the last step's mail, and its peak of memory."""
         self.is_used = is_used
         self.mailbox.clear()
-        kernel.adjust(f"/proc/{self.pid}/clear_refs", b"5")
+        kernel.adjust(f"{self.pid}/clear_refs", b"5")
 
     def close(self) -> None:
         for fd in self.fds:

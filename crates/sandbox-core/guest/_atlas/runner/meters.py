@@ -86,7 +86,7 @@ class Meters:
 
 
 def other_processes() -> list[str]:
-    return [name for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+    return [name for name in os.listdir(kernel.PROC) if name.isdigit() and name != "1"]
 
 
 def cpu_us_by_process() -> int:

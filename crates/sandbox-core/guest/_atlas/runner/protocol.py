@@ -42,6 +42,7 @@ class Order:
     def __init__(self, header: dict[str, Any]) -> None:
         self.lifetime = LIFETIMES[header["lifetime"]]
         self.program: bytes = header["program"].encode()
+        self.imports: list[str] = header["imports"]
         self.timeout: float = header["timeout_ms"] / 1000
         # Up to this much wall time, waiting for a CPU does not count towards the timeout.
         self.longest: float = header["longest_ms"] / 1000

@@ -62,7 +62,7 @@ class Supervisor:
         self.signals = Signals()
         self.meters = Meters(settings["memory_bytes"], settings["cpus"])
         self.buffer = memoryview(kernel.private_buffer(host.link.max_payload))
-        self.baseline = residue.Baseline() if settings["reuse"] else None
+        self.baseline: residue.Baseline | None = None
         self.counts = self.meters.counts()
         self.child = Child(worker, self.bytes_out)
 
@@ -78,8 +78,6 @@ class Supervisor:
             elif header["type"] == "list":
                 self.scratch.send_all(self.host)
                 self.host.send(protocol.END, b"{}")
-            elif header["type"] == "prepare_to_judge":
-                self.prepare_to_judge(header["imports"])
             elif header["type"] == "describe":
                 packages = dict(list(imports.installed().items())[: bounds.max_packages])
                 software = {"python": sys.version.split()[0], "packages": packages}
@@ -87,15 +85,17 @@ class Supervisor:
             # For a ping, that is all.
             self.host.end_request()
 
-    def prepare_to_judge(self, names: list[str]) -> None:
-        """Makes a container in which no code has run fit for many tests."""
-        if missing := [name for name in names if name not in preloaded.hidden]:
+    def prepare_for_many(self, order: protocol.Order) -> None:
+        """No code is running now, and none has left anything."""
+        if missing := [name for name in order.imports if not preloaded.is_loaded(name)]:
             self.child.kill_all()
             preload.more(missing)
             self.replace_worker()
-        self.baseline = residue.Baseline()
+        self.baseline = self.baseline or residue.Baseline()
 
     def run(self, order: protocol.Order) -> None:
+        if order.lifetime.is_wiped:
+            self.prepare_for_many(order)
         self.scratch.program = order.program
         inputs = Inputs(order.files) if order.files else None
         if inputs and (why := inputs.receive(self.host, order)):

@@ -81,7 +81,7 @@ class Usage:
         except OSError:
             return
         for thread in threads:
-            yield kernel.read(f"/proc/{pid}/task/{thread}/status")
+            yield kernel.read(f"{pid}/task/{thread}/status", under=kernel.PROC)
 
     def peak_bytes(self) -> int:
         """The largest resident size of any one process.

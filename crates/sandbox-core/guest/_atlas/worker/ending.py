@@ -97,7 +97,8 @@ def settle() -> bool:
     pending = with_finalisers() if not is_large or has_open_files() else []
     flush_files(pending)
     kernel.flush_c_streams()
-    stop_helpers()
+    if "multiprocessing" in modules:
+        stop_helpers()
     return is_flushed and not is_large and not pending
 
 

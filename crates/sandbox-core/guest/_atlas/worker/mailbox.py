@@ -48,7 +48,11 @@ class Mailbox:
         return min(int.from_bytes(self.memory[FIGURES_USED], "big"), self.figure_bytes)
 
     def put(self, kind: int, payload: bytes = b"") -> None:
-        self.put_parts(kind, lambda write: write(payload))
+        with self.lock:
+            at = self._records_end()
+            end = at + HEADER + len(payload)
+            self.memory[at:end] = header(kind, len(payload)) + payload
+            self.memory[RECORDS_USED] = (end - RECORDS_AT).to_bytes(8, "big")
 
     def put_parts(self, kind: int, produce: Callable[[Callable[[bytes], int]], object]) -> None:
         """Appends what `produce` writes as one record, or nothing if it raises."""

@@ -75,26 +75,25 @@ class Worker:
         os.dup2(stderr, 2)
         os.dup2(requests, REQUESTS, inheritable=False)
         os.dup2(marks, MARKS, inheritable=False)
-        os.closerange(3, REQUESTS)
         kernel.set_dumpable(True)
         kernel.restore_signals()
         # When memory runs out the kernel should pick this process, and not the one that reports it.
-        kernel.adjust("/proc/self/oom_score_adj", b"1000")
+        kernel.adjust("self/oom_score_adj", b"1000")
+        os.closerange(3, REQUESTS)
         if numpy_random := preloaded.hidden.get("numpy.random"):
             numpy_random.seed()
-        self.identity = identity()
         imports.add_scratch()
         request = Request()
+        if request.lifetime in ("reuse", "test"):
+            _exit(self.run_script(request))
+        self.identity = identity()
         while request.lifetime == "rehearsal":
             self.say_done(self.run_script(request))
             request = Request()
         if request.lifetime == "step":
             self.run_session(request)
-        exit_code = self.run_script(request)
-        if request.lifetime == "once":
-            self.say_done(exit_code)
-            read_exactly(1)
-        _exit(exit_code)
+        self.say_done(self.run_script(request))
+        read_exactly(1)
 
     def run_script(self, request: Request) -> int:
         given = read_json(request.input_bytes) if request.input_bytes else {}

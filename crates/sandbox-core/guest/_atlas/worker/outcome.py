@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 # The status of a larger number, which Python cannot convert.
 OUT_OF_RANGE = 255
+COMPLETED = plain.dumps({"completed": True, "exit_code": 0})
 
 
 class Outcome:
@@ -56,6 +57,9 @@ class Outcome:
             failure.print_error(self.exit_message + "\n")
 
     def report(self, mail: mailbox.Mailbox) -> None:
+        if self.completed:
+            mail.put(mailbox.REPORT, COMPLETED)
+            return
         if isinstance(self.error, SystemExit):
             failure.strip_our_frames(self.error, self.program.filename)
             top = self.error.__traceback__

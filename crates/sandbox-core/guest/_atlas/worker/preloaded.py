@@ -37,6 +37,10 @@ _unbound: dict[str, tuple[Any, str]] = {}
 _real_find_and_load = machinery._find_and_load  # type: ignore[attr-defined]
 
 
+def is_loaded(name: str) -> bool:
+    return name in modules or name in needs
+
+
 def top_of(name: str) -> str:
     return name.partition(".")[0]
 

@@ -20,7 +20,7 @@ _died: list[ref[CodeType]] = []
 
 def prepare() -> None:
     """Call this before any code has run."""
-    if "linecache" not in sys.modules and "linecache" not in preloaded.hidden:
+    if not preloaded.is_loaded("linecache"):
         with imports.WithoutScratch():
             preloading.load(["linecache"])
 

@@ -13,11 +13,9 @@ use self::plan::Plan;
 use super::{
     exchange::{self, GuestState},
     executor::Executor,
-    preload,
 };
 use crate::{
-    Error, ErrorKind, Judgement, Submission, TestResult, Verdict, api::result::Notes,
-    schedule::guest::Guest,
+    Error, Judgement, Submission, TestResult, Verdict, api::result::Notes, schedule::guest::Guest,
 };
 
 /// A submission that is being judged.
@@ -61,18 +59,10 @@ impl Trial<'_> {
         if executor.reuses() {
             let is_fit = self.run_tests(&mut guest).await;
             executor.release(guest, is_fit);
-            return Ok(());
+        } else {
+            executor.pool.replacing(limits, self.run_tests(&mut guest)).await;
         }
-        let work = async {
-            let imports = preload::named_in(&self.plan.program.code);
-            exchange::prepare_to_judge(&mut guest, imports).await.map_err(|cause| {
-                let message = format!("cannot prepare a container: {cause}; try again");
-                Error::new(ErrorKind::Unavailable, message)
-            })?;
-            self.run_tests(&mut guest).await;
-            Ok(())
-        };
-        executor.pool.replacing(limits, work).await
+        Ok(())
     }
 
     /// Goes on while the container can. Returns whether that is then fit for another's code.
