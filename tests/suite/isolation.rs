@@ -48,13 +48,13 @@ async fn every_promise_holds() {
 #[tokio::test]
 async fn every_promise_holds_with_reuse() {
     needs_engine!();
-    all_promises_hold(&["--reuse"], 32).await;
+    all_promises_hold(&["--reuse"], 33).await;
 }
 
 #[tokio::test]
 async fn every_promise_holds_in_the_plain_image() {
     let image = needs_variable!("ATLAS_TEST_PLAIN_IMAGE");
-    all_promises_hold(&["--reuse", "--image", &image], 32).await;
+    all_promises_hold(&["--reuse", "--image", &image], 33).await;
 }
 
 /// Runs probes under bare Python, with the guard that starts with `off` replaced by `instead`.
@@ -141,17 +141,24 @@ async fn the_probes_of_large_limits_report_the_breach_too() {
 #[tokio::test]
 async fn each_residue_is_found_in_a_container_that_is_not_wiped() {
     needs_engine!();
-    let kinds = "files process memory locked_tree deep_tree scratch_attributes limits priority \
-                 affinity ipc queue port descriptors random";
+    let kinds = "files process memory sent_files locked_tree deep_tree scratch_attributes limits \
+                 priority affinity ipc queue port descriptors random";
     let check = async |kind: &str| {
         // The guard of the mode is that /tmp belongs to root; that of the draws is a new seed.
         let (off, instead) = match kind {
             "scratch_attributes" => ("--tmpfs", "--tmpfs=/tmp:size=16m,mode=1777,uid=65534"),
             _ => ("", ""),
         };
+        let send = match kind {
+            "sent_files" => {
+                "os.mkdir('/tmp/left'); Path('/tmp/left', canary).touch(); os.environ['left'] = canary"
+            }
+            _ => "",
+        };
         let script = format!(
-            "state = random.getstate()\n\
-             left = leave_{kind}(canary='atlas-canary-' + os.urandom(8).hex())\n\
+            "state, canary = random.getstate(), 'atlas-canary-' + os.urandom(8).hex()\n\
+             {send}\n\
+             left = leave_{kind}(canary=canary)\n\
              random.setstate(state)\n\
              print(json.dumps(find_{kind}(*[left] * isinstance(left, int))))"
         );

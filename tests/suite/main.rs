@@ -9,6 +9,7 @@ mod cases;
 mod computer;
 mod differential;
 mod faults;
+mod grading;
 mod images;
 mod isolation;
 mod layout;

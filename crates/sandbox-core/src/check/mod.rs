@@ -18,7 +18,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::promises::{ALWAYS, CONFINEMENT_PROBES, Proof, RESIDUE_PROBES, WITH_REUSE};
-use crate::{Error, ErrorKind, Request, RunResult, Sandbox, Status, api::limits::MAX_TIMEOUT};
+use crate::{
+    Error, ErrorKind, InputFile, Request, RunResult, Sandbox, Status, api::limits::MAX_TIMEOUT,
+};
 
 /// Probes a sandbox's promises, one after another. This is every backend's conformance suite.
 #[derive(Debug)]
@@ -86,7 +88,7 @@ impl Check {
             return Ok(None);
         };
         let (ok, observed) = match proof {
-            Proof::Residue | Proof::Wiped => {
+            Proof::Residue | Proof::Wiped | Proof::Sent => {
                 residue(&self.sandbox, name, proof, &self.canary).await?
             }
             _ => confinement(&self.sandbox, name, proof, &self.given).await?,
@@ -142,7 +144,15 @@ async fn residue(
 ) -> Result<(bool, String), Error> {
     let run = async |verb: &str, arguments: Value| {
         let expression = format!("[container(), {verb}_{name}(**INPUT)]");
-        sandbox.run(call(sandbox, RESIDUE_PROBES, &expression, &arguments)).await
+        let mut request = call(sandbox, RESIDUE_PROBES, &expression, &arguments);
+        // Both runs bring a file, since a container's size depends on that.
+        if let Proof::Sent = proof {
+            let (folder, text) =
+                if verb == "leave" { ("left", canary) } else { ("other", "other") };
+            request = request.files([InputFile::new(&format!("{folder}/{text}"), text)?]);
+            request = request.env(folder, text);
+        }
+        sandbox.run(request).await
     };
     let failed = |error| Ok((false, format!("the probe failed: {error}")));
     // A container may reach its limit of runs between the two. One run more moves that point.
@@ -158,10 +168,10 @@ async fn residue(
             Ok(found) => found,
             Err(error) => return failed(error),
         };
-        if first == second || !(sandbox.reuses() && matches!(proof, Proof::Wiped)) {
+        if first == second || !(sandbox.reuses() && matches!(proof, Proof::Wiped | Proof::Sent)) {
             return Ok(found);
         }
-        sandbox.run(Request::new("")).await?;
+        run("leave", json!({"canary": canary})).await?;
     }
     Ok((false, "the two runs did not share a container, so reuse was not tested".into()))
 }

@@ -16,9 +16,11 @@ pub(super) enum Proof {
     /// The same, where a reused container is wiped and kept. With reuse, the two runs must have
     /// shared one, or finding nothing proves nothing.
     Wiped,
+    /// As that, where the first run is sent a file and a variable.
+    Sent,
 }
 
-use Proof::{Finding, Residue, Stopped, Wiped};
+use Proof::{Finding, Residue, Sent, Stopped, Wiped};
 
 pub(super) const ALWAYS: &[(&str, &str, Proof)] = &[
     ("computes", "code runs, and its answer comes back", Finding),
@@ -45,6 +47,7 @@ pub(super) const ALWAYS: &[(&str, &str, Proof)] = &[
 
 pub(super) const WITH_REUSE: &[(&str, &str, Proof)] = &[
     ("memory", "no memory carries over", Wiped),
+    ("sent_files", "no file or variable that was sent carries over", Sent),
     ("locked_tree", "no locked folder carries over", Residue),
     ("deep_tree", "no deep tree carries over", Residue),
     ("scratch_attributes", "no mode or attribute carries over", Residue),

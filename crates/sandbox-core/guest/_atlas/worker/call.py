@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 SCALARS = {type(None), bool, int, float, complex, str, bytes}
 FORMS: dict[Any, str] = {
     list: "[%s]",
-    tuple: "(%s,)",
+    tuple: "(%s)",
     dict: "{%s}",
     set: "{%s}",
     frozenset: "frozenset({%s})",
@@ -81,4 +81,5 @@ def literal(value: Any, depth_left: int) -> str:
         parts = [literal(item, depth_left - 1) for item in base.__iter__(value)]
     if sum(map(len, parts)) > bounds.max_result_bytes:
         raise Unsendable("too_large", "")
-    return FORMS[base] % ", ".join(parts)
+    is_single = base is tuple and len(parts) == 1
+    return FORMS[base] % (", ".join(parts) + "," * is_single)

@@ -72,9 +72,8 @@ def strip_our_frames(error: BaseException, filename: str) -> None:
 
 def traceback_of(error: BaseException, is_step: bool) -> str:
     if is_step:  # Python's own hook would look for the source on disk.
+        traceback = preloaded.hidden.get("traceback") or sys.modules["traceback"]
         with imports.WithoutScratch():
-            import traceback
-
             return "".join(traceback.format_exception(error))
     stderr, sys.stderr = getattr(sys, "stderr", None), StringIO()
     try:

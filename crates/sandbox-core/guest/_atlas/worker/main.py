@@ -84,16 +84,14 @@ class Worker:
             numpy_random.seed()
         imports.add_scratch()
         request = Request()
-        if request.lifetime in ("reuse", "test"):
-            _exit(self.run_script(request))
-        self.identity = identity()
-        while request.lifetime == "rehearsal":
+        while request.lifetime not in ("reuse", "test"):
+            self.identity = identity()
+            if request.lifetime == "step":
+                self.run_session(request)
             self.say_done(self.run_script(request))
+            # Only after a rehearsal does another come.
             request = Request()
-        if request.lifetime == "step":
-            self.run_session(request)
-        self.say_done(self.run_script(request))
-        read_exactly(1)
+        _exit(self.run_script(request))
 
     def run_script(self, request: Request) -> int:
         given = read_json(request.input_bytes) if request.input_bytes else {}

@@ -20,20 +20,22 @@ _died: list[ref[CodeType]] = []
 
 def prepare() -> None:
     """Call this before any code has run."""
-    if not preloaded.is_loaded("linecache"):
+    if not preloaded.is_loaded("traceback"):
         with imports.WithoutScratch():
-            preloading.load(["linecache"])
+            preloading.load(["traceback"])
 
 
-def _cache() -> dict[str, object]:
-    linecache = sys.modules.get("linecache") or preloaded.hidden.get("linecache")
-    return getattr(linecache, "cache", {})
+def _caches() -> list[dict[str, object]]:
+    """Ours, and the code's if it has had `linecache` loaded anew."""
+    found = (modules.get("linecache") for modules in (preloaded.hidden, sys.modules))
+    return [getattr(linecache, "cache", {}) for linecache in found]
 
 
 def remember(filename: str, source: str) -> None:
     lines = [line + "\n" for line in source.split("\n")]
     # An entry without a time is never compared with the disk.
-    _cache()[filename] = (len(source), None, lines, filename)
+    for cache in _caches():
+        cache[filename] = (len(source), None, lines, filename)
 
 
 def watch(filename: str, codes: list[CodeType]) -> None:
@@ -54,4 +56,5 @@ def forget_unused(last_step: str) -> None:
             del _living[filename]
             unused.append(filename)
     for filename in unused:
-        _cache().pop(filename, None)
+        for cache in _caches():
+            cache.pop(filename, None)

@@ -89,6 +89,15 @@ def find_memory() -> Finding:
     return none_of("traces in inherited memory", found)
 
 
+def leave_sent_files(canary: str, **_: object) -> str:
+    return Path("/tmp/left", canary).read_text() + os.environ["left"]  # noqa: SIM112
+
+
+def find_sent_files() -> Finding:
+    (no_file, files), (no_trace, traces) = find_files(), find_memory()
+    return no_file and no_trace, f"{files}; {traces}"
+
+
 def leave_limits(**_: object) -> None:
     with contextlib.suppress(PermissionError):
         resource.prlimit(1, resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))

@@ -4,9 +4,9 @@ use bytes::Bytes;
 
 use super::{literal, output::OutputCheck};
 use crate::{
-    Compare, Error, ErrorKind, Limits, Mode, Request, Submission, Test,
+    Compare, Error, ErrorKind, Limits, Mode, Request, Setting, Submission, Test,
     api::{
-        limits::{MB, megabytes},
+        limits::{MB, megabytes, within},
         submission::{Expectation, Task, check_count, in_test},
     },
     python::{
@@ -22,6 +22,7 @@ pub(super) const SHOWN_CHARS: usize = 1000;
 /// A test may print this many times what is expected of it, and then an allowance more.
 const OUTPUT_FACTOR: u64 = 4;
 const OUTPUT_ALLOWANCE: u64 = 16 * MB;
+const MAX_OUTPUT_ALLOWANCE: u64 = 1 << 40;
 const MAX_CALL_BYTES: usize = 1000;
 
 /// A test that is well formed.
@@ -45,10 +46,11 @@ impl Plan {
         let Submission { request, tests, stop_on_failure } = submission;
         check_count(tests.len())?;
         check_request(&request)?;
+        // Here it bounds no memory of ours, and so may be larger than for a run.
         let output_allowance = request.max_output_chars.map_or(OUTPUT_ALLOWANCE, |n| n as u64);
-        let mut program =
-            settings.program(request.mode(Mode::Plain), settings.limits, Lifetime::Test)?;
-        program.limits = program.limits.with_max_output_chars(SHOWN_CHARS);
+        within(Setting::MAX_OUTPUT, output_allowance, 1..=MAX_OUTPUT_ALLOWANCE, "")?;
+        let request = request.mode(Mode::Plain).max_output_chars(SHOWN_CHARS);
+        let program = settings.program(request, settings.limits, Lifetime::Test)?;
         let size = program.size() + tests.iter().map(size_of_test).sum::<u64>();
         if size > Limits::MAX_REQUEST_BYTES {
             let (size, limit) = (megabytes(size), megabytes(Limits::MAX_REQUEST_BYTES));

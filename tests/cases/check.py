@@ -1,6 +1,6 @@
 """Sends a file of cases through `batch`, and fails if any result is not the one expected.
 
-usage: judge.py CASES.jsonl BINARY [FLAG ...]
+usage: check.py CASES.jsonl BINARY [FLAG ...]
 
 A case is a line for `batch`, plus `expect`: a Python expression over the fields of its result.
 `input_expr` is an expression for an input that is too large to write out.
