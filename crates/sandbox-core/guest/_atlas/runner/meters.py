@@ -94,7 +94,9 @@ def cpu_us_by_process() -> int:
     tables = (kernel.read(f"/proc/{pid}/stat") for pid in other_processes())
     ticks = sum(int(n) for table in tables for n in table.rpartition(b")")[2].split()[11:15])
     times = os.times()
-    return int((ticks / os.sysconf("SC_CLK_TCK") + times.children_user + times.children_system) * 1e6)
+    return int(
+        (ticks / os.sysconf("SC_CLK_TCK") + times.children_user + times.children_system) * 1e6
+    )
 
 
 def resident_pages(pid: str) -> int:

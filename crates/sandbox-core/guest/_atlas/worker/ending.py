@@ -47,7 +47,9 @@ def run_exit_handlers() -> None:
 
 
 def flush_standard_streams() -> bool:
-    streams = [getattr(sys, name, None) for name in ("stdout", "stderr", "__stdout__", "__stderr__")]
+    streams = [
+        getattr(sys, name, None) for name in ("stdout", "stderr", "__stdout__", "__stderr__")
+    ]
     return flush([stream for stream in streams if stream is not None])
 
 
@@ -80,7 +82,9 @@ def _is_live(item: Any) -> bool:
     if type(item) is GeneratorType:
         return item.gi_frame is not None
     try:
-        return not (issubclass(type(item), _IOBase) and type(item).__module__ == "_io" and item.closed)
+        return not (
+            issubclass(type(item), _IOBase) and type(item).__module__ == "_io" and item.closed
+        )
     except ValueError:  # It has been detached.
         return False
 

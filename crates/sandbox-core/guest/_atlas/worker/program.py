@@ -25,6 +25,10 @@ ONLY_TREE = _ast.PyCF_ONLY_AST | AWAIT
 PLACE = ("lineno", "col_offset", "end_lineno", "end_col_offset")
 # The constant that holds the place of a `Slot` until the program has been compiled.
 SLOT = b"\0atlas-slot\0"
+# Code with one of these could tell that its last line had a frame of its own, or needs one loop.
+NOTICE_TWO_PARTS = ("await", "async", "frame", "settrace", "setprofile", "monitoring")
+# The compiler's warnings on a last line would come before those on the rest.
+MAY_WARN = ("\\", " is ")
 FunctionType: Any = type(lambda: None)
 
 _assignments = 0
@@ -32,7 +36,7 @@ _loop: AbstractEventLoop | None = None
 
 
 class Slot:
-    """Where a program puts its last expression. It is one of its constants, and so has no name."""
+    """Holds the last expression's value. A program has it as a constant, and so under no name."""
 
     value: object = None
 
@@ -42,15 +46,41 @@ class Program:
         self.source = source
         self.filename = filename
         self.slot = Slot()
+        self.code: CodeType
+        # A last line that was compiled apart, as an expression.
+        self.last_line: CodeType | None = None
         self.statements: list[Any] | None = None
 
-    def compile_as_is(self, allows_await: bool) -> CodeType:
+    def compile_as_is(self, allows_await: bool) -> None:
         flags = AWAIT if allows_await else 0
-        code: CodeType = stack.call(compile, self.source, self.filename, "exec", flags, True)
-        return code
+        self.code = stack.call(compile, self.source, self.filename, "exec", flags, True)
 
-    def compile_for_answer(self, track: bool) -> CodeType:
+    def compile_for_answer(self, track: bool) -> None:
         """With `track`, assignments to the global `result` are counted."""
+        track = track and RESULT in str(self.source)
+        if track or not self._compile_last_line_apart(str(self.source)):
+            self._compile_from_tree(track)
+
+    def _compile_last_line_apart(self, source: str) -> bool:
+        """Making a tree in Python doubles the time to compile, and most programs need none.
+
+        If all before the last line compiles alone, that line is a statement of its own.
+        """
+        head, line_break, last = source.rstrip("\n").rpartition("\n")
+        if last[:1].isspace() or any(word in source for word in NOTICE_TWO_PARTS):
+            return False
+        if any(word in last for word in MAY_WARN):
+            return False
+        placed = "\n" * head.count("\n") + line_break + last
+        try:
+            last_line = stack.call(compile, placed, self.filename, "eval", 0, True)
+            self.code = stack.call(compile, head + line_break, self.filename, "exec", 0, True)
+        except SyntaxError:
+            return False
+        self.last_line = last_line
+        return True
+
+    def _compile_from_tree(self, track: bool) -> None:
         tree = stack.call(compile, self.source, self.filename, "exec", ONLY_TREE, True)
         self.statements = tree.body[-2:]
         if tree.body and isinstance(last := tree.body[-1], _ast.Expr):
@@ -58,7 +88,7 @@ class Program:
             slot = _ast.Attribute(_ast.Constant(SLOT, **where), "value", _ast.Store(), **where)
             is_docstring = len(tree.body) == 1 and isinstance(last.value, _ast.Constant)
             tree.body[-1:] = [last] * is_docstring + [_ast.Assign([slot], last.value, **where)]
-        if track and RESULT in str(self.source):
+        if track:
             setattr(builtins, MARKER, _count_assignment)
             _mark(tree.body, True)
         # Python allows source text three times the nesting that it allows a tree.
@@ -69,10 +99,22 @@ class Program:
         finally:
             setrecursionlimit(limit)
         constants = [self.slot if type(c) is bytes and c == SLOT else c for c in code.co_consts]
-        return code.replace(co_consts=tuple(constants))
+        self.code = code.replace(co_consts=tuple(constants))
+
+    def parts(self) -> list[CodeType]:
+        return [self.code, self.last_line] if self.last_line else [self.code]
+
+    def run(self, scope: dict[str, Any]) -> None:
+        coroutine = stack.call(FunctionType(self.code, scope))
+        if self.code.co_flags & CO_COROUTINE:
+            _await(coroutine)
+        if self.last_line:
+            self.slot.value = stack.call(FunctionType(self.last_line, scope))
 
     def is_in_last_statement(self, top: TracebackType) -> bool:
         """Whether the top level was there when an exception passed through it."""
+        if self.last_line:
+            return top.tb_frame.f_code is self.last_line
         statements = self.statements or self._parse_quietly()
         if len(statements) < 2:
             return True
@@ -90,12 +132,6 @@ class Program:
             return stack.call(compile, self.source, self.filename, "exec", ONLY_TREE, True).body
         finally:
             del filters[0]
-
-
-def run(code: CodeType, scope: dict[str, Any]) -> None:
-    coroutine = stack.call(FunctionType(code, scope))
-    if code.co_flags & CO_COROUTINE:
-        _await(coroutine)
 
 
 def _await(coroutine: Any) -> None:

@@ -7,7 +7,7 @@ from _frozen_importlib_external import SourceFileLoader
 from os import getpid, kill
 
 from _atlas import kernel
-from _atlas.worker import answer, call, ending, figures, program
+from _atlas.worker import answer, call, ending, figures
 from _atlas.worker.outcome import Outcome
 from _atlas.worker.program import RESULT, Program
 
@@ -47,14 +47,14 @@ class Script:
     def top_level(self) -> None:
         request = self.request
         if request.capture:
-            code = self.program.compile_for_answer(track=False)
+            self.program.compile_for_answer(track=False)
         else:
-            code = self.program.compile_as_is(allows_await=not request.is_plain)
+            self.program.compile_as_is(allows_await=not request.is_plain)
         if request.call is None:
-            program.run(code, self.scope)
+            self.program.run(self.scope)
             return
         module = call.new_module(request.path)
-        program.run(code, vars(module))
+        self.program.run(vars(module))
         value = call.run(module, request.call, self.arguments)
         if getpid() == self.pid:
             call.send(value, self.mail)

@@ -52,9 +52,9 @@ class Session:
 
         def top_level() -> None:
             sources.remember(filename, source)
-            code = step.compile_for_answer(track=True)
-            sources.watch(filename, [code])
-            program.run(code, self.scope)
+            step.compile_for_answer(track=True)
+            sources.watch(filename, step.parts())
+            step.run(self.scope)
 
         def execute() -> None:
             outcome.run(top_level)
@@ -65,7 +65,9 @@ class Session:
 
         def capture() -> None:
             now = self.scope.get(RESULT, self)
-            is_assigned = now is not self and (now is not before or program.assignments() != assigned)
+            is_assigned = now is not self and (
+                now is not before or program.assignments() != assigned
+            )
             has_answer = outcome.exit_code == 0
             if has_answer and is_assigned:
                 answer.send_assigned(now, self.mail)
