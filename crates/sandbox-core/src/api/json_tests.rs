@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::{
@@ -15,8 +16,10 @@ pub(super) const SETTINGS: [&str; 3] = ["compare", "tolerance", "stop_on_failure
 const FIELDS: &str = "stdin, expect, call, args, expect_repr, compare and tolerance";
 
 pub(super) fn take(request: Request, fields: &mut Fields<'_>) -> Result<Submission, Error> {
+    // Counting takes no memory, however many there are.
+    let all = fields.0.get("tests").and_then(|json| serde_json::from_str(json.get()).ok());
+    all.map_or(Ok(()), |all: Vec<IgnoredAny>| check_count(all.len()))?;
     let tests: Vec<&RawValue> = fields.take("tests", "an array of tests")?.unwrap_or_default();
-    check_count(tests.len())?;
     let manner = manner(fields, (Compare::default(), 0.0))?;
     let tests = tests.into_iter().enumerate();
     let tests = tests.map(|(at, json)| test(json, manner).map_err(|error| in_test(at, &error)));

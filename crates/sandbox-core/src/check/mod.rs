@@ -19,7 +19,8 @@ use serde_json::{Value, json};
 
 use self::promises::{ALWAYS, CONFINEMENT_PROBES, Proof, RESIDUE_PROBES, WITH_REUSE};
 use crate::{
-    Error, ErrorKind, InputFile, Request, RunResult, Sandbox, Status, api::limits::MAX_TIMEOUT,
+    Error, ErrorKind, InputFile, Mode, Request, RunResult, Sandbox, Status,
+    api::limits::MAX_TIMEOUT,
 };
 
 /// Probes a sandbox's promises, one after another. This is every backend's conformance suite.
@@ -110,7 +111,8 @@ fn call(sandbox: &Sandbox, probes: &str, expression: &str, arguments: &Value) ->
     let limits = sandbox.limits();
     let allowed = limits.slowed(Duration::from_secs(30 + limits.memory_mb() / 50));
     let request = Request::new(format!("{probes}\nresult = {expression}"));
-    request.input(arguments).timeout(allowed.min(MAX_TIMEOUT)).file_contents(false)
+    let request = request.mode(Mode::Answer).cpu_limit(MAX_TIMEOUT).file_contents(false);
+    request.input(arguments).timeout(allowed.min(MAX_TIMEOUT))
 }
 
 fn finding(run: &RunResult) -> (bool, String) {

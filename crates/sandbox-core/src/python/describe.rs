@@ -62,11 +62,13 @@ impl fmt::Display for Description {
             None => f.write_str(" only.")?,
             Some(packages) => write!(f, " and {packages}.")?,
         }
+        let cpu = self.limits.cpu_limit().map(|cpu| format!("{} s of CPU, ", cpu.as_secs_f64()));
         write!(
             f,
-            " No network, and nothing can be installed. Limits: {} s a run, {} MB of memory, {} MB \
-             of new files in the working directory /tmp.",
+            " No network, and nothing can be installed. Limits: {} s a run, {}{} MB of memory, {} \
+             MB of new files in the working directory /tmp.",
             self.limits.timeout().as_secs_f64(),
+            cpu.unwrap_or_default(),
             self.limits.memory_mb(),
             self.limits.scratch_mb(),
         )?;

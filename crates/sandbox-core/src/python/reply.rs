@@ -108,6 +108,11 @@ impl End {
         Duration::from_micros(self.waited_us)
     }
 
+    /// No limit of the container's was reached.
+    pub(crate) fn is_uneventful(&self) -> bool {
+        !self.timed_out && self.oom_kills == 0 && self.forks_refused == 0
+    }
+
     /// The supervisor looks only now and then, so code can end by itself a little past the limit.
     pub(crate) fn is_past_cpu_limit(&self, program: &Program) -> bool {
         let used = Duration::from_micros(self.cpu_us);

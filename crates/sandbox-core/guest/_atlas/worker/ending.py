@@ -28,7 +28,7 @@ HELPERS = (
 LARGE_HEAP_BLOCKS = 1_000_000
 # The standard streams, our two pipes, and the one that listing them takes.
 USUAL_DESCRIPTORS = 6
-GeneratorType = type(item for item in ())
+GeneratorType: Any = type(item for item in "")
 
 _exit_interpreter = native.interpreter("Py_Exit")
 
@@ -90,7 +90,7 @@ def _is_live(item: Any) -> bool:
 
 
 def flush_files(objects: list[Any]) -> None:
-    """Python's collector may close a file before the buffer above it, and so lose what that held."""
+    """Python's collector may close a file before the buffer above it, and lose what that held."""
     flush([item for item in objects if issubclass(type(item), _IOBase)])
 
 

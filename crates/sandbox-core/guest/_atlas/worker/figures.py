@@ -81,7 +81,7 @@ class SentFigures:
 def begin(mail: Mailbox | None, closes: bool) -> None:
     """With no mailbox, pyplot is left to itself."""
     global _current
-    _current = mail and SentFigures(mail, closes)
+    _current = SentFigures(mail, closes) if mail else None
 
 
 def still_open() -> list[Any]:

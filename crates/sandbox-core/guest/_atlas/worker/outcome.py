@@ -33,14 +33,13 @@ class Outcome:
             top_level()
             self.completed = True
         except BaseException as error:
-            self.error = error
+            self.error, self.exit_code = error, 1
         if self.error is None:
             return
         ending.flush_standard_streams()
         if isinstance(self.error, SystemExit):
             self._exit(self.error)
             return
-        self.exit_code = 1
         text, self.exception = failure.describe(self.error, self.program.filename, self.is_step)
         try:
             failure.show(self.error, text, self.is_step)

@@ -37,7 +37,7 @@ def read_json(size: int) -> Any:
 
 
 class Request:
-    """The fields of `WorkerHeader` in `python/order.rs`, and the code. The rest is yet to be read."""
+    """The fields of `WorkerHeader` in `python/order.rs`, and the code. The rest is read later."""
 
     def __init__(self) -> None:
         header_bytes = int.from_bytes(read_exactly(4), "big")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from gc import get_objects
 from os import _exit, getpid
 
 from _atlas import kernel
@@ -106,7 +107,7 @@ class Session:
 def flush_files() -> None:
     ending.flush_standard_streams()
     if ending.has_open_files(DESCRIPTORS):
-        ending.flush_files(ending.with_finalisers())
+        ending.flush_files(get_objects())
     kernel.flush_c_streams()
 
 

@@ -1,4 +1,4 @@
-"""The code's standard streams. Its input is a file in memory, replaced at each step of a session."""
+"""The code's standard streams. Its input is a file in memory, which each step replaces."""
 
 from __future__ import annotations
 

@@ -118,6 +118,45 @@ fn endings_of_a_run() {
 }
 
 #[test]
+fn endings_at_a_limit() {
+    let killed = json!({"wait_status": 9, "timed_out": true});
+    let with = |name: &str, value: Value| {
+        let mut end = killed.clone();
+        end[name] = value;
+        end
+    };
+    let (begun, sent) = ((b'X', json!(null)), (b'Y', json!(null)));
+    check(
+        Lifetime::Once,
+        [
+            ("cpu_limit", seen(with("ran_out_of_cpu", true.into()), &[])),
+            ("timeout_starved", seen(with("waited_us", 7_500_000.into()), &[])),
+            ("timeout_in_extras", seen(killed.clone(), &[report(true, 0), begun.clone()])),
+            ("timeout_after_extras", seen(killed.clone(), &[report(true, 0), begun, sent])),
+        ],
+    );
+}
+
+#[test]
+fn a_run_that_takes_no_answer_cannot_claim_to_be_over() {
+    for request in [Request::new("").capture(false), Request::new("").mode(crate::Mode::Plain)] {
+        let program = Program::build(request, Limits::default(), Lifetime::Once).unwrap();
+        let end = json!({"wait_status": 9, "timed_out": true});
+        assert!(classify(&program, seen(end, &[report(true, 0), (b'X', json!(null))])).timed_out());
+    }
+}
+
+#[test]
+fn code_that_ends_by_itself_past_its_cpu_limit_times_out() {
+    let request = Request::new("").cpu_limit(Duration::from_secs(1));
+    let program = Program::build(request, Limits::default(), Lifetime::Once).unwrap();
+    for (cpu_us, status) in [(1_000_000, Status::Ok), (1_000_001, Status::Timeout)] {
+        let seen = seen(json!({"wait_status": 0, "cpu_us": cpu_us}), &[report(true, 0)]);
+        assert_eq!(classify(&program, seen).status(), status);
+    }
+}
+
+#[test]
 fn endings_of_a_step() {
     check(
         Lifetime::Step,

@@ -117,3 +117,23 @@ fn wrong_return(
     };
     Some((Verdict::WrongAnswer, error.into()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Limits, Request, python::program::Lifetime};
+
+    #[test]
+    fn a_test_that_was_never_given_its_time_has_no_verdict() {
+        let program = Program::build(Request::new(""), Limits::default(), Lifetime::Test).unwrap();
+        // It may take 105 s to get its 10.
+        for (waited_s, ran_out_of_cpu, verdict) in [
+            (94, false, Verdict::TimeLimit),
+            (96, false, Verdict::NoVerdict),
+            (96, true, Verdict::TimeLimit),
+        ] {
+            let end = End { waited_us: waited_s * 1_000_000, ran_out_of_cpu, ..End::default() };
+            assert_eq!(failed(&RunResult::new(Status::Timeout), &end, &program).0, verdict);
+        }
+    }
+}
