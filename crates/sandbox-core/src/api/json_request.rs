@@ -37,6 +37,8 @@ pub struct ReplyTo {
     id: Option<Box<RawValue>>,
     session: Option<String>,
     close: bool,
+    /// It could not be parsed, and has `tests`, so its sender expects a verdict.
+    is_submission: bool,
 }
 
 fn not_an_object(text: &str, error: serde_json::Error) -> Error {
@@ -81,7 +83,9 @@ impl JsonRequest {
 
     /// A request that was refused before it could be parsed.
     pub fn refused(reply_to: ReplyTo, error: Error) -> Self {
-        Self { reply_to, work: Work::Run(Err(error)) }
+        let work =
+            if reply_to.is_submission { Work::Judge(Err(error)) } else { Work::Run(Err(error)) };
+        Self { reply_to, work }
     }
 
     /// The `id` to put in the reply.
@@ -105,6 +109,8 @@ impl ReplyTo {
     pub fn find(source: impl BufRead) -> Self {
         let mut reply_to = Self::default();
         salvage::members(source, |member| {
+            let is_tests = member[1..].trim_ascii_start().starts_with(b"\"tests\"");
+            reply_to.is_submission |= is_tests && !member.ends_with(b"null}");
             if let Ok(fields) = serde_json::from_slice(member) {
                 // The request is being refused already.
                 let _ = reply_to.take_from(&mut Fields(fields));
@@ -213,6 +219,14 @@ mod tests {
                     "{text}"
                 );
             }
+        }
+    }
+
+    #[test]
+    fn a_submission_that_cannot_be_parsed_is_still_one() {
+        let long = format!(r#"{{"tests": [{} NaN], "id": 1}}"#, "0,".repeat(50_000));
+        for text in [r#"{"id": 1, "tests": [{"expect": Infinity}]}"#, r#"{"tests": [{"#, &long] {
+            assert!(matches!(JsonRequest::parse(text).work, Work::Judge(Err(_))), "{text:.60}");
         }
     }
 

@@ -4,7 +4,8 @@ use std::io::BufRead;
 
 const MAX_MEMBER_BYTES: usize = 64 * 1024;
 
-/// Calls `found` with each short member of the outermost object, as an object of its own.
+/// Calls `found` with each member of the outermost object, as an object of its own. Of one that is
+/// long or unfinished it gives only the start, which is not valid JSON.
 pub(super) fn members(source: impl BufRead, mut found: impl FnMut(&[u8])) {
     // A byte order mark is not ASCII.
     let is_padding = |byte: &u8| byte.is_ascii_whitespace() || !byte.is_ascii();
@@ -23,8 +24,8 @@ pub(super) fn members(source: impl BufRead, mut found: impl FnMut(&[u8])) {
             b',' | b'}' if depth == 0 => {
                 if member.len() < MAX_MEMBER_BYTES {
                     member.push(b'}');
-                    found(&member);
                 }
+                found(&member);
                 if byte == b'}' {
                     return;
                 }
@@ -39,4 +40,5 @@ pub(super) fn members(source: impl BufRead, mut found: impl FnMut(&[u8])) {
             member.push(byte);
         }
     }
+    found(&member);
 }

@@ -36,6 +36,8 @@ pub(crate) struct Mail {
     pub(crate) capturing: bool,
     pub(crate) extras: Extras,
     pub(crate) answer: Option<Vec<u8>>,
+    /// What a function that a test called has returned.
+    pub(crate) literal: Option<String>,
     pub(crate) claims: Vec<Claim>,
     pub(crate) figures: Vec<Figure>,
 }
@@ -60,6 +62,7 @@ impl Mail {
                 self.report = serde_json::from_slice(payload).ok();
             }
             b'C' => self.capturing = true,
+            b'L' => self.literal = str::from_utf8(payload).ok().map(String::from),
             b'X' => self.extras = Extras::Begun,
             b'Y' => self.extras = Extras::Sent,
             b'V' => (self.answer, self.capturing) = (Some(payload.to_vec()), false),

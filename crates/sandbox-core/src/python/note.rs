@@ -228,6 +228,7 @@ pub(crate) enum Note {
     EndedWhileCapturing,
     ExtrasCutShort,
     StackOverflow,
+    FenceInPlainMode,
     Starved { waited: Duration },
     FilesOverLimit(u64),
     NotFiles(u64),
@@ -272,6 +273,10 @@ impl Note {
                 "extras_cut_short",
                 "The code had finished, but its last expression or its open figures could not be \
                  converted within the limits, and were not sent.",
+            ),
+            Self::FenceInPlainMode => note(
+                "stray_fence",
+                "A Markdown fence is not removed in plain mode, or by the judge. Send the code alone.",
             ),
             Self::StackOverflow => note(
                 "stack_overflow",

@@ -31,6 +31,7 @@ class Inputs:
         self.address = native.address_of(self.names)
         # Where each file's name starts and ends, and how the file was left.
         self.stored: list[tuple[int, int, scratch.Version]] = []
+        self.folders_made = 0
 
     def receive(self, host: Host, order: Order) -> str | None:
         """Stores the files. Reads them all whatever happens, and names any problem."""
@@ -58,25 +59,32 @@ class Inputs:
         return problem
 
     def versions(self) -> dict[bytes, scratch.Version]:
-        """By name, and so only for a container that no other request will have."""
+        """By name, and so only for a process that forks no worker for another's request."""
         return {self.names[start:end]: version for start, end, version in self.stored}
 
-    def remove_unchanged(self) -> None:
-        """Removes the files that are as they came, and the folders that this leaves empty."""
-        for start, end, version in self.stored:
-            fd = self._call(_open, start, end, TO_EXAMINE)
-            if fd < 0:
-                continue
-            is_unchanged = scratch.version_of(os.fstat(fd)) == version
-            os.close(fd)
-            if is_unchanged:
-                self._call(_unlink, start, end)
-                for folder_end in reversed(self._folders(start, end)):
-                    self._call(_rmdir, start, folder_end)
+    def are_all_there_is(self, entries: int) -> bool:
+        """Whether so many entries in scratch are just these files, each as it came."""
+        return entries == len(self.stored) + self.folders_made and all(
+            self._version_now(start, end) == version for start, end, version in self.stored
+        )
+
+    def remove(self) -> None:
+        for start, end, _ in self.stored:
+            self._call(_unlink, start, end)
+            for folder_end in reversed(self._folders(start, end)):
+                self._call(_rmdir, start, folder_end)
+
+    def _version_now(self, start: int, end: int) -> scratch.Version | None:
+        fd = self._call(_open, start, end, TO_EXAMINE)
+        if fd < 0:
+            return None
+        version = scratch.version_of(os.fstat(fd))
+        os.close(fd)
+        return version
 
     def _create(self, start: int, end: int) -> int:
         for folder_end in self._folders(start, end):
-            self._call(_mkdir, start, folder_end, 0o777)
+            self.folders_made += self._call(_mkdir, start, folder_end, 0o777) == 0
         self._call(_unlink, start, end)
         return self._call(_open, start, end, TO_CREATE, 0o644)
 

@@ -6,6 +6,7 @@ a new container is a surer cure than any repair.
 
 from __future__ import annotations
 
+import mmap
 import os
 import stat
 
@@ -16,6 +17,7 @@ from _atlas.runner import protocol, scratch
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from _atlas.runner.host import Host
+    from _atlas.runner.inputs import Inputs
 
 WRITABLE = (SCRATCH, "/dev/shm")
 TABLES = (
@@ -67,10 +69,17 @@ class Baseline:
             return self._inodes_in_use() != self.inodes
         return any(map(is_occupied, WRITABLE))
 
-    def restore(self, host: Host, order: protocol.Order, bytes_out: int) -> bool:
+    def restore(
+        self, host: Host, order: protocol.Order, inputs: Inputs | None, bytes_out: int
+    ) -> bool:
         """Sends the run's files and wipes them. Returns whether nothing else is left."""
         scratch.remove_program(order.program)
-        if self.has_files() and not collect_and_wipe(host, order, bytes_out):
+        # Most code leaves its files as they came, and then no process need be forked to list them.
+        if inputs and inputs.are_all_there_is(sum(self._inodes_in_use()) - sum(self.inodes)):
+            inputs.remove()
+        if not self.has_files():
+            return self._state() == self.state
+        if not collect_and_wipe(host, order, inputs, bytes_out):
             host.send(protocol.ABANDONED)
             host.send(protocol.LEFT_OUT, plain.dumps({"incomplete": True}))
             return False
@@ -93,22 +102,29 @@ class Pipe:
             pass
 
 
-def collect_and_wipe(host: Host, order: protocol.Order, bytes_out: int) -> bool:
+def collect_and_wipe(
+    host: Host, order: protocol.Order, inputs: Inputs | None, bytes_out: int
+) -> bool:
     """Works in a child, because every later worker inherits what this process has read.
 
     Returns False if that child did not get to the end of the list, as when memory is full.
     """
     from_child, to_parent = os.pipe()
+    if inputs:
+        inputs.names.madvise(mmap.MADV_DOFORK)
     try:
         child = os.fork()
     except OSError:
         return False
+    if inputs:
+        inputs.names.madvise(mmap.MADV_DONTFORK)
     if not child:
         status = 1
         try:
             if order.lifetime is not protocol.TEST:
-                pipe = Pipe(to_parent, host.link.max_payload)
-                scratch.Scratch(bytes_out).send_changes(pipe, order.with_contents)
+                files = scratch.Scratch(bytes_out)
+                files.known = inputs.versions() if inputs else {}
+                files.send_changes(Pipe(to_parent, host.link.max_payload), order.with_contents)
             status = 0
             for folder in WRITABLE:
                 wipe(folder)

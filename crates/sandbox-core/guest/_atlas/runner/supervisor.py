@@ -171,9 +171,7 @@ class Supervisor:
         for piece in self.child.mailbox.pieces():
             self.host.send(protocol.MAIL, piece)
         if may_wipe and self.baseline is not None:
-            if inputs:
-                inputs.remove_unchanged()
-            return self.baseline.restore(self.host, order, self.bytes_out)
+            return self.baseline.restore(self.host, order, inputs, self.bytes_out)
         if inputs:
             self.scratch.known |= inputs.versions()
         self.scratch.send_changes(self.host, order.with_contents)

@@ -34,6 +34,7 @@ class Usage:
         self.meters = meters
         self.child = child
         self.cpu_before = meters.cpu_us()
+        self.own_cpu_before = process_time()
         self.began = self.looked_at = monotonic()
         self.next_look = self.began + interval()
         # For how long any thread could have run, and the CPU time that all of those could have had.
@@ -47,17 +48,23 @@ class Usage:
 
     def waited_s(self) -> float:
         """The wall time that the code would have saved on a machine with nothing else to do."""
-        denied = max(0.0, 1 - self.cpu_us() / 1e6 / self.wanted_s) if self.wanted_s else 0.0
+        # The code can keep us busy, and the time that we take then is no want of a CPU.
+        given_s = self.cpu_us() / 1e6 + process_time() - self.own_cpu_before
+        denied = max(0.0, 1 - given_s / self.wanted_s) if self.wanted_s else 0.0
         return self.runnable_s * denied + self.held_up_s
 
     def look(self, is_held_up: bool) -> None:
         cost_before, now = process_time(), monotonic()
         passed, self.looked_at = now - self.looked_at, now
-        worker, runnable = str(self.child.pid), 0
+        worker, runnable, allowed = str(self.child.pid), 0, 0
         is_alone = self.meters.last_pid() == self.child.pid
         for pid in [worker] if is_alone else other_processes():
             for status in self._threads(pid, is_alone):
-                runnable += kernel.field(status, b"State:") == b"R"
+                if kernel.field(status, b"State:") == b"R":
+                    runnable += 1
+                    allowed |= int(
+                        kernel.field(status, b"Cpus_allowed:").replace(b",", b"") or b"1", 16
+                    )
                 peak = int(kernel.field(status, b"VmHWM:") or 0) * 1024
                 if pid == worker:
                     self.worker_peak = max(self.worker_peak, peak)
@@ -67,7 +74,7 @@ class Usage:
                     break
         if runnable:
             self.runnable_s += passed
-            self.wanted_s += passed * min(runnable, self.meters.cpus)
+            self.wanted_s += passed * min(runnable, allowed.bit_count(), self.meters.cpus)
         elif is_held_up:
             self.held_up_s += passed
         self.next_look = now + max(interval(), COST_DIVISOR * (process_time() - cost_before))

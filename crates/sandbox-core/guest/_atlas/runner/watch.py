@@ -124,7 +124,9 @@ class Watch:
         self.stderr = Output(host, child.stderr, protocol.STDERR, order.keep_bytes)
         outputs = {self.stdout.fd: self.stdout, self.stderr.fd: self.stderr}
         control, everything = select.poll(), select.poll()
-        for fd in (link.reader.fd, self.signals.child_ended, self.child.marks):
+        # A worker whose container is to be wiped has to exit, so it has nothing to say.
+        marks = [] if order.lifetime.is_wiped else [child.marks]
+        for fd in (link.reader.fd, self.signals.child_ended, *marks):
             control.register(fd, select.POLLIN)
             everything.register(fd, select.POLLIN)
         for fd in outputs:
@@ -252,7 +254,7 @@ class Watch:
             marks = os.read(self.child.marks, 64)
         except BlockingIOError:
             return True
-        if marks[-2:-1] == worker.DONE and not self.order.lifetime.is_wiped:
+        if marks[-2:-1] == worker.DONE:
             self.exit_code = marks[-1]
         return bool(marks)
 

@@ -10,7 +10,7 @@ import sys
 from _frozen_importlib import module_from_spec
 from _frozen_importlib_external import spec_from_file_location
 
-from _atlas import bounds, plain
+from _atlas import bounds
 from _atlas.worker import mailbox, stack
 from _atlas.worker.values import Unsendable
 
@@ -51,10 +51,10 @@ def send(value: object, mail: mailbox.Mailbox) -> None:
     if hasattr(sys, "set_int_max_str_digits"):
         sys.set_int_max_str_digits(0)
     try:
-        json = plain.dumps(literal(value, bounds.max_result_depth))
-        if len(json) > bounds.max_result_bytes:
+        text = literal(value, bounds.max_result_depth).encode()
+        if len(text) > bounds.max_result_bytes:
             raise Unsendable("too_large", "")
-        mail.put(mailbox.VALUE, json)
+        mail.put(mailbox.LITERAL, text)
     except Unsendable as error:
         mail.note("unsendable", assigned=True, why=error.args[0], name=error.args[1])
 

@@ -72,8 +72,7 @@ def strip_our_frames(error: BaseException, filename: str) -> None:
 
 def traceback_of(error: BaseException, is_step: bool) -> str:
     if is_step:  # Python's own hook would look for the source on disk.
-        traceback = preloaded.hidden.get("traceback") or sys.modules["traceback"]
-        with imports.WithoutScratch():
+        with imports.WithoutScratch(), preloaded.Borrowed("traceback") as traceback:
             return "".join(traceback.format_exception(error))
     stderr, sys.stderr = getattr(sys, "stderr", None), StringIO()
     try:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
 NOTE, VALUE, FIGURE, REPORT, CAPTURING = b"NVIRC"
+# What a function that the judge called has returned.
+LITERAL = ord("L")
 # Between these the code is over, and what is being converted cannot change its verdict.
 EXTRAS_BEGIN, EXTRAS_END = b"XY"
 RECORDS_USED, FIGURES_USED = slice(0, 8), slice(8, 16)

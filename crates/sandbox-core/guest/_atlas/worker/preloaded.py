@@ -143,6 +143,24 @@ def find_and_load(name: str, *how: object) -> object:
     return module
 
 
+class Borrowed:
+    """Makes a module fit for our own use for a moment, without revealing it."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __enter__(self) -> Any:
+        names = _unbound.keys() & group_of(self.name).modules.keys()
+        self.lent = [name for name in names if _unbound[name][1] not in vars(_unbound[name][0])]
+        for name in self.lent:
+            setattr(*_unbound[name], hidden[name])
+        return hidden.get(self.name) or modules[self.name]
+
+    def __exit__(self, *error: object) -> None:
+        for name in _unbound.keys() & self.lent:
+            delattr(*_unbound[name])
+
+
 def install() -> None:
     # Python leaves the frames of this file out of tracebacks and warnings.
     filename = _real_find_and_load.__code__.co_filename

@@ -63,6 +63,7 @@ def _ignore(state: Word) -> None:
     return
 
 
+_call_from_c: Any = CALLS_INLINE and __import__("_operator").call
 _counter, _innermost = _find_counter(), _find_innermost()
 _pause_tracers = _resume_tracers = _ignore
 if sys.version_info >= (3, 11):
@@ -74,7 +75,7 @@ _pause_tracers(_state)
 def call(function: Callable[..., Any], *arguments: object) -> Any:
     """Calls the code as the interpreter would: with nothing beneath it."""
     if CALLS_INLINE:
-        function = function.__call__  # type: ignore[operator]
+        function, arguments = _call_from_c, (function, *arguments)
     if _innermost is not None:
         at = _record() + _innermost
         frame, _words[at] = _words[at], 0

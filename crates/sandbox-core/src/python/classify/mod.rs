@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use super::bounds::{MAX_MESSAGE_CHARS, MAX_TRACEBACK_CHARS, MAX_TYPE_CHARS};
 use crate::{
-    Error, Exception, Message, OutputFile, RunResult, Setting, Status,
+    Error, Exception, Message, Mode, OutputFile, RunResult, Setting, Status,
     api::output::Kept,
     api::result::Notes,
     link::cause::Cause,
@@ -240,8 +240,12 @@ fn notes(
         (is_step && !worker_lives, Note::WorkerLost),
     ];
     for claim in mail.claims.iter().chain(end.scratch_full.then_some(&Claim::NoSpace)) {
-        if !matches!(claim, Claim::Unsendable { assigned: true, .. }) {
-            notes.add(claim.worded(limits));
+        match claim {
+            Claim::Unsendable { assigned: true, .. } => {}
+            Claim::StrayFence if program.mode == Mode::Plain => {
+                notes.add(Note::FenceInPlainMode.worded(limits));
+            }
+            _ => notes.add(claim.worded(limits)),
         }
     }
     for (_, note) in observed.into_iter().filter(|&(holds, _)| holds) {

@@ -139,7 +139,7 @@ fn endings_at_a_limit() {
 
 #[test]
 fn a_run_that_takes_no_answer_cannot_claim_to_be_over() {
-    for request in [Request::new("").capture(false), Request::new("").mode(crate::Mode::Plain)] {
+    for request in [Request::new("").capture(false), Request::new("").mode(Mode::Plain)] {
         let program = Program::build(request, Limits::default(), Lifetime::Once).unwrap();
         let end = json!({"wait_status": 9, "timed_out": true});
         assert!(classify(&program, seen(end, &[report(true, 0), (b'X', json!(null))])).timed_out());

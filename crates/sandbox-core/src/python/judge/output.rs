@@ -1,5 +1,7 @@
 //! Compares output as it streams in, holding no more of it than the size of what is expected.
 
+use std::mem::take;
+
 use bytes::{Buf, Bytes};
 
 use super::{plan::SHOWN_CHARS, value::is_close};
@@ -50,6 +52,8 @@ pub(super) struct OutputCheck {
     line: u64,
     gap: Gap,
     word: Vec<u8>,
+    /// What is expected began with a byte order mark, so the first word may too.
+    may_have_mark: bool,
     difference: Option<Difference>,
 }
 
@@ -63,11 +67,24 @@ fn number(word: &[u8]) -> Option<f64> {
 
 impl OutputCheck {
     pub(super) fn new(mut expected: Bytes, compare: Compare, tolerance: f64, limit: u64) -> Self {
-        if compare != Compare::Exact && expected.starts_with(BYTE_ORDER_MARK) {
+        let may_have_mark = compare != Compare::Exact && expected.starts_with(BYTE_ORDER_MARK);
+        if may_have_mark {
             expected = expected.slice(BYTE_ORDER_MARK.len()..);
         }
         let (total, start, gap, word, difference) = Default::default();
-        Self { expected, compare, tolerance, limit, total, start, line: 1, gap, word, difference }
+        Self {
+            expected,
+            compare,
+            tolerance,
+            limit,
+            total,
+            start,
+            line: 1,
+            gap,
+            word,
+            may_have_mark,
+            difference,
+        }
     }
 
     /// Takes the next piece, and says whether the code may print more.
@@ -124,6 +141,12 @@ impl OutputCheck {
     }
 
     fn end_word(&mut self) {
+        if !self.word.is_empty()
+            && take(&mut self.may_have_mark)
+            && self.word.starts_with(BYTE_ORDER_MARK)
+        {
+            self.word.drain(..BYTE_ORDER_MARK.len());
+        }
         if self.word.is_empty() || self.difference.is_some() {
             return;
         }
@@ -199,6 +222,7 @@ mod tests {
             ("1000500", "1e6", true),
             ("1002000", "1e6", false),
             ("-0.0001 x", "\u{feff}0 x\r\n", true),
+            ("\u{feff}1", "\u{feff}1", true),
             ("nan", "1", false),
             ("inf", "1e308", false),
             ("1e999", "1e998", false),

@@ -2,6 +2,9 @@
 
 use std::cmp::Ordering;
 
+/// Searching a set for each item's match takes time in the square of its size.
+const MAX_SEARCHED: usize = 2000;
+
 /// A float that can be sorted. NaN equals itself, and zero has no sign.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Real(f64);
@@ -64,6 +67,18 @@ fn text(text: &str) -> Value {
     Value::Text(text.chars().map(u32::from).collect())
 }
 
+fn float_key(number: f64) -> String {
+    // Rust turns to an exponent where Python does, and writes it with no sign or padding.
+    let written = format!("{number:?}").replace("inf", "Infinity");
+    match written
+        .split_once('e')
+        .and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?)))
+    {
+        Some((digits, power)) => format!("{digits}e{power:+03}"),
+        None => written,
+    }
+}
+
 impl Value {
     /// Forgets the types that JSON lacks, or gives `None` if JSON cannot hold the value. A set stays
     /// one, so that it can match an array in any order.
@@ -92,7 +107,7 @@ impl Value {
             Self::None => text("null"),
             Self::Bool(flag) => text(&flag.to_string()),
             Self::Int(digits) => text(&digits),
-            Self::Float(Real(number)) => text(&format!("{number:?}")),
+            Self::Float(Real(number)) => text(&float_key(number)),
             _ => return None,
         })
     }
@@ -119,13 +134,9 @@ impl Rules {
         use Value::{Complex, Dict, Float, FrozenSet, Int, List, Set, Tuple};
 
         match (given, expected) {
-            (List(a), List(b))
-            | (Tuple(a), Tuple(b))
-            | (Set(a), Set(b))
-            | (FrozenSet(a), FrozenSet(b)) => self.are_same(a, b.iter()),
-            (Set(a), List(b)) if self.as_json => {
-                self.are_same(a, sorted(b.iter().collect()).into_iter())
-            }
+            (List(a), List(b)) | (Tuple(a), Tuple(b)) => self.are_same(a, b.iter()),
+            (Set(a), Set(b)) | (FrozenSet(a), FrozenSet(b)) => self.are_same_in_any_order(a, b),
+            (Set(a), List(b)) if self.as_json => self.are_same_in_any_order(a, b),
             (Dict(a), Dict(b)) => {
                 a.len() == b.len()
                     && a.iter().zip(b).all(|(a, b)| a.0 == b.0 && self.is_same(&a.1, &b.1))
@@ -143,6 +154,21 @@ impl Rules {
         expected: impl ExactSizeIterator<Item = &'a Value>,
     ) -> bool {
         given.len() == expected.len() && given.iter().zip(expected).all(|(a, b)| self.is_same(a, b))
+    }
+
+    /// Sorting pairs the items up, unless they are only near, or hold sets that stand as arrays.
+    fn are_same_in_any_order(self, given: &[Value], expected: &[Value]) -> bool {
+        let mut unmatched = sorted(expected.iter().collect());
+        if self.are_same(given, unmatched.iter().copied()) {
+            return true;
+        }
+        let mut find_a_match = |item| {
+            let at = unmatched.iter().position(|other| self.is_same(item, other));
+            at.map(|at| unmatched.remove(at)).is_some()
+        };
+        given.len() == expected.len()
+            && given.len() <= MAX_SEARCHED
+            && given.iter().all(&mut find_a_match)
     }
 
     /// Two long integers that differ can be the same float, so no tolerance means no nearness.

@@ -9,13 +9,14 @@ use crate::{
     RunResult, Status, TestResult, Verdict,
     api::{limits::megabytes, result::Notes, submission::Task},
     python::{
+        bounds::MAX_RESULT_BYTES,
         classify::{Observation, classify},
         note::{Claim, Name, Unsendable},
         order,
         program::Program,
         reply::End,
     },
-    text::shorten,
+    text::{shorten, thousands},
 };
 
 const MAX_ERROR_CHARS: usize = 300;
@@ -27,7 +28,7 @@ type Failure = (Verdict, String);
 pub(super) fn of(
     test: &Planned,
     program: &Program,
-    seen: Observation,
+    mut seen: Observation,
     mut output: Option<OutputCheck>,
     notes: &mut Notes,
 ) -> TestResult {
@@ -36,15 +37,16 @@ pub(super) fn of(
         Claim::Unsendable { why, name, .. } => Some((*why, name.clone())),
         _ => None,
     });
+    let returned = seen.mail.literal.take();
     let run = classify(program, seen);
     for note in run.notes.iter().filter(|note| !UNWANTED_NOTES.contains(&note.code)) {
         notes.add(note.clone());
     }
-    let returned = run.result::<String>().ok();
     let failure = match &mut output {
-        Some(output) if output.is_over_limit() => {
-            Some((Verdict::OutputLimit, format!("it printed over {}", megabytes(output.limit))))
-        }
+        Some(output) if output.is_over_limit() => Some((
+            Verdict::OutputLimit,
+            format!("it printed over {} bytes", thousands(output.limit as usize)),
+        )),
         _ if !matches!(run.status, Status::Ok | Status::BadResult) => {
             Some(failed(&run, &end, program))
         }
@@ -99,13 +101,19 @@ fn wrong_return(
     returned: Option<&str>,
     unsendable: Option<(Unsendable, Name)>,
 ) -> Option<Failure> {
-    if let Some((why, name)) = unsendable {
-        let is_large = why == Unsendable::TooLarge;
-        let verdict = if is_large { Verdict::OutputLimit } else { Verdict::WrongAnswer };
-        return Some((
-            verdict,
-            format!("what it returned cannot be compared: {}", why.reason(&name)),
-        ));
+    match unsendable {
+        Some((Unsendable::TooLarge, _)) => {
+            let most = megabytes(MAX_RESULT_BYTES as u64);
+            return Some((
+                Verdict::OutputLimit,
+                format!("it returned a value whose repr is over {most}"),
+            ));
+        }
+        Some((why, name)) => {
+            let error = format!("what it returned cannot be compared: {}", why.reason(&name));
+            return Some((Verdict::WrongAnswer, error));
+        }
+        None => {}
     }
     let (Some(returned), Task::Call { expected, .. }) = (returned, &test.task) else {
         return Some((Verdict::RuntimeError, "it exited before the call returned".into()));
