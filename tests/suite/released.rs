@@ -129,7 +129,15 @@ async fn the_results_json_is_kept() {
     let mut command = atlas(&["batch", "--image", "data", "--jobs", "1", "--timeout", "60"]);
     let mut results = cli::finish(&mut command, requests).await.success().stdout;
     results += &cli::run(&["run", "--json", "-c", "6 * 7"]).await.success().stdout;
-    assert_json_is_kept("results.jsonl", &results);
+    let mut lines = String::new();
+    for mut result in json_lines(&results).as_array().unwrap().clone() {
+        // Whether a timeout has this note depends on the tests that run beside it.
+        if result["note_codes"] == serde_json::json!(["starved"]) {
+            (result["notes"], result["note_codes"]) = (Value::Array(vec![]), Value::Array(vec![]));
+        }
+        lines += &format!("{result}\n");
+    }
+    assert_json_is_kept("results.jsonl", &lines);
 }
 
 #[tokio::test]

@@ -27,8 +27,8 @@ use crate::{
 
 const SIGKILL: u16 = 9;
 const SIGSEGV_EXIT: i32 = 128 + 11;
-/// A timeout gets a note if the code waited for a CPU for a part in this many of its time.
-const STARVED_DIVISOR: u32 = 10;
+/// Even a quiet machine can keep code waiting for this long.
+const ORDINARY_WAIT: Duration = Duration::from_millis(100);
 const MAX_ERROR_DETAIL: usize = 1000;
 
 /// All that the host knows of a run.
@@ -219,7 +219,7 @@ fn notes(
     let is_segfault = verdict.status == Status::Signal && verdict.exit_code == Some(SIGSEGV_EXIT);
     let is_starved = verdict.timed_out()
         && !end.is_past_cpu_limit(program)
-        && end.waited() >= limits.timeout() / STARVED_DIVISOR;
+        && end.waited() >= wait_worth_a_note(limits.timeout());
     let line = mail.report.as_ref().and_then(|report| report.exception.as_ref()?.line);
     let worker_lives = end.wait_status.is_none();
     let observed = [
@@ -252,6 +252,10 @@ fn notes(
         notes.add(note.worded(limits));
     }
     notes
+}
+
+fn wait_worth_a_note(timeout: Duration) -> Duration {
+    ORDINARY_WAIT.clamp(timeout / 10, timeout / 2)
 }
 
 fn joined(heading: &str, detail: &str) -> String {

@@ -4,9 +4,11 @@ use std::mem::take;
 
 use bytes::{Buf, Bytes};
 
-use super::{plan::SHOWN_CHARS, value::is_close};
+use super::value::is_close;
 use crate::Compare;
 
+/// How much is kept of what a test that failed gave.
+pub(super) const SHOWN_CHARS: usize = 1000;
 /// A number may be written with this many more characters than the one that is expected.
 const NUMBER_BYTES: usize = 1024;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();

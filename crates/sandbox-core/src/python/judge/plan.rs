@@ -2,7 +2,10 @@
 
 use bytes::Bytes;
 
-use super::{literal, output::OutputCheck};
+use super::{
+    literal,
+    output::{OutputCheck, SHOWN_CHARS},
+};
 use crate::{
     Compare, Error, ErrorKind, Limits, Mode, Request, Setting, Submission, Test,
     api::{
@@ -17,8 +20,6 @@ use crate::{
     text::quoted,
 };
 
-/// How much is kept of what a test that failed gave.
-pub(super) const SHOWN_CHARS: usize = 1000;
 /// A test may print this many times what is expected of it, and then an allowance more.
 const OUTPUT_FACTOR: u64 = 4;
 const OUTPUT_ALLOWANCE: u64 = 16 * MB;

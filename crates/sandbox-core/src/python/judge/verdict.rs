@@ -2,8 +2,8 @@
 
 use super::{
     literal,
-    output::{Difference, OutputCheck},
-    plan::{Planned, SHOWN_CHARS},
+    output::{Difference, OutputCheck, SHOWN_CHARS},
+    plan::Planned,
 };
 use crate::{
     RunResult, Status, TestResult, Verdict,
