@@ -108,7 +108,10 @@ def settle() -> bool:
 
 def shut_down(exit_code: int) -> None:
     """Leaves the rest to the interpreter. The caller must hold nothing of the code's."""
-    stack.call(_exit_interpreter, exit_code)
+    try:
+        stack.call(_exit_interpreter, exit_code)
+    except Exception:  # An audit hook has refused.
+        flush_standard_streams()
 
 
 def stop_helpers() -> None:

@@ -56,7 +56,8 @@ def _find_innermost() -> int | None:
     if COUNTS_FRAMES_LEFT:  # A frame object points at its caller, and then at the real frame.
         frame = native.words_at(frame + object.__basicsize__)[1]
     record = _record()
-    return next((at for at in range(16) if _words[record + at] == frame), None)
+    words = _words[record : record + 16]
+    return words.index(frame) if frame in words else None
 
 
 def _ignore(state: Word) -> None:
@@ -81,11 +82,18 @@ def call(function: Callable[..., Any], *arguments: object) -> Any:
         frame, _words[at] = _words[at], 0
     if _counter is not None:
         _ints[_counter] = getrecursionlimit() if COUNTS_FRAMES_LEFT else 0
+    # From 3.14 an audit hook of the code's can refuse a call into C. A helper would be traced.
     try:
-        _resume_tracers(_state)
+        try:
+            _resume_tracers(_state)
+        except Exception:
+            pass
         return function(*arguments)
     finally:
-        _pause_tracers(_state)
+        try:
+            _pause_tracers(_state)
+        except Exception:
+            pass
         if _innermost is not None:
             _words[at] = frame
         if _counter is not None:
