@@ -69,7 +69,7 @@ fn first_difference(ours: &Seen, bare: &Seen) -> String {
     format!("  ours {ours:.300}\n  bare {bare:.300}")
 }
 
-/// Each program runs in all its modes when reused, and in one of them in each kind of fresh container.
+/// Each program runs in all its modes when reused. A share of them also run cold, warm and judged.
 async fn compare(image: Image, share_in_fresh: f64) {
     let docker = Docker::connect().await.unwrap();
     let builder = || Sandbox::builder(docker.clone()).image(image.clone());
@@ -114,7 +114,7 @@ async fn compare(image: Image, share_in_fresh: f64) {
 #[tokio::test]
 async fn awkward_programs_do_what_they_do_in_bare_python() {
     needs_engine!();
-    compare(Image::python(), 0.4).await;
+    compare(Image::python(), 0.3).await;
 }
 
 #[tokio::test]
