@@ -238,11 +238,13 @@ impl SandboxBuilder {
         let session_idle = self.session_idle.min(Duration::from_secs(20 * 86_400));
         let runner = Runner {
             environment: self.environment.clone(),
+            is_judging: Arc::default(),
             reuse: self.reuse,
             pooled: self.reuse || warm > 0,
             idle_limit: session_idle + Duration::from_secs(3600),
         };
         let at_once = (2 * (concurrency + warm)).min(32);
+        let is_judging = runner.is_judging.clone();
         let launcher = Launcher::new(self.backend, self.image.clone(), runner, at_once);
         let pool = if self.reuse {
             Pool::new(launcher, Policy::Reuse, warm.max(concurrency))
@@ -254,6 +256,7 @@ impl SandboxBuilder {
             mode: self.mode,
             environment: self.environment,
             runs_per_container: self.reuse.then_some(self.runs_per_container),
+            is_judging,
             max_sessions: self.max_sessions,
             session_idle,
         };

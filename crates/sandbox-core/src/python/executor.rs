@@ -1,6 +1,13 @@
 //! What a sandbox and its sessions share: the queue, the pool, and the way from one to a verdict.
 
-use std::{future::pending, sync::Arc, time::Duration};
+use std::{
+    future::pending,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
@@ -24,6 +31,8 @@ pub(crate) struct Settings {
     pub(crate) environment: Environment,
     /// There is none unless containers are reused.
     pub(crate) runs_per_container: Option<usize>,
+    /// Tells the [`Runner`](runner::Runner) what its next containers are likely to be for.
+    pub(crate) is_judging: Arc<AtomicBool>,
     pub(crate) max_sessions: usize,
     pub(crate) session_idle: Duration,
 }
@@ -37,6 +46,7 @@ impl Settings {
     ) -> Result<Program, Error> {
         let at_start = |name: &str| self.environment.get(name).or(runner::fixed_variable(name));
         request.environment.check_against(at_start)?;
+        self.is_judging.store(lifetime == Lifetime::Test, Relaxed);
         request.mode.get_or_insert(self.mode);
         Program::build(request, limits, lifetime)
     }

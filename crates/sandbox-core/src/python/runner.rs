@@ -1,6 +1,13 @@
 //! Sets a container up as a runner: the PID 1 that runs one Python program at a time.
 
-use std::{future::pending, time::Duration};
+use std::{
+    future::pending,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use serde_json::json;
@@ -59,8 +66,17 @@ pub(crate) struct Runner {
     /// With a pool, every guest imports the image's own packages. They take long enough that a
     /// verdict would otherwise depend on which container a request was given.
     pub(crate) pooled: bool,
+    /// The latest request was a submission. A rehearsal would help only the first of its tests, and
+    /// the common imports would slow them all.
+    pub(crate) is_judging: Arc<AtomicBool>,
     /// After this long without a word a guest exits, in case its host vanished silently.
     pub(crate) idle_limit: Duration,
+}
+
+impl Runner {
+    fn expects_one_program(&self) -> bool {
+        !self.reuse && !self.is_judging.load(Relaxed)
+    }
 }
 
 #[async_trait]
@@ -73,7 +89,8 @@ impl Purpose for Runner {
 
     fn hello(&self, limits: &Limits, has_time: bool) -> Hello {
         // When containers are short, imports that code may not need would only make them shorter.
-        let imports = if has_time && !self.reuse { &preload::COMMON[..] } else { &[] };
+        let imports =
+            if has_time && self.expects_one_program() { &preload::COMMON[..] } else { &[] };
         let settings = json!({
             "imports": imports,
             "import_own": self.pooled,
@@ -95,7 +112,7 @@ impl Purpose for Runner {
 
     /// Goes through a run of our own. After a fork, the first write to each page is a fault.
     async fn prepare(&self, guest: &mut Guest, has_time: bool) -> Result<(), Error> {
-        if self.reuse || !has_time {
+        if !has_time || !self.expects_one_program() {
             return Ok(());
         }
         let request = Request::new(REHEARSAL)

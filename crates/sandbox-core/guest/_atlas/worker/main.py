@@ -88,6 +88,8 @@ class Worker:
             self.identity = identity()
             if request.lifetime == "step":
                 self.run_session(request)
+            if request.lifetime == "rehearsal":
+                preloaded.rehearse()
             self.say_done(self.run_script(request))
             # Only after a rehearsal does another come.
             request = Request()

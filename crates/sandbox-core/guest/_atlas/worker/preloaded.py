@@ -161,6 +161,12 @@ class Borrowed:
             delattr(*_unbound[name])
 
 
+def rehearse() -> None:
+    """Writes to the pages that revealing will write to, since each first write is a slow fault."""
+    for group in _groups.values():
+        _ = list(group.modules.items()), list(group.tops)
+
+
 def install() -> None:
     # Python leaves the frames of this file out of tracebacks and warnings.
     filename = _real_find_and_load.__code__.co_filename
