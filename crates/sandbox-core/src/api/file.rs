@@ -7,7 +7,7 @@ use std::{
 
 use base64::{display::Base64Display, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use serde::{Serialize, Serializer, ser::SerializeStruct as _};
+use serde::{Serialize, Serializer};
 
 use crate::{Error, ErrorKind, Message, Setting};
 
@@ -152,19 +152,35 @@ pub(crate) fn unreadable(path: &Path, error: io::Error) -> Error {
         .with_source(error)
 }
 
+/// Bytes that are base64 in JSON.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Binary(pub(crate) Vec<u8>);
+
+impl Serialize for Binary {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&Base64Display::new(&self.0, &BASE64_STANDARD))
+    }
+}
+
 /// A file in the working directory.
-#[derive(Clone)]
+#[derive(Clone, Serialize)]
 pub struct OutputFile {
     pub(crate) path: GuestPath,
     pub(crate) bytes: u64,
+    #[serde(skip)]
     pub(crate) contents: Option<Vec<u8>>,
-    /// Its contents are a part of its JSON.
-    pub(crate) is_fetched: bool,
+    /// The contents are here instead if they are to be a part of the JSON.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) base64: Option<Binary>,
 }
 
 impl OutputFile {
     pub(crate) fn listed(path: GuestPath, bytes: u64) -> Self {
-        Self { path, bytes, contents: None, is_fetched: false }
+        Self { path, bytes, contents: None, base64: None }
+    }
+
+    pub(crate) fn put_contents_in_json(&mut self) {
+        self.base64 = self.contents.take().map(Binary);
     }
 
     /// Its path in the working directory. It is relative, and has no `..` or control character.
@@ -179,22 +195,7 @@ impl OutputFile {
 
     /// Its contents, if the request [asked for them](crate::Request::file_contents).
     pub fn contents(&self) -> Option<&[u8]> {
-        self.contents.as_deref()
-    }
-}
-
-impl Serialize for OutputFile {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let fetched = self.contents().filter(|_| self.is_fetched);
-        let count = 2 + usize::from(fetched.is_some());
-        let mut fields = serializer.serialize_struct("OutputFile", count)?;
-        fields.serialize_field("path", &self.path)?;
-        fields.serialize_field("bytes", &self.bytes)?;
-        if let Some(contents) = fetched {
-            let base64 = Base64Display::new(contents, &BASE64_STANDARD);
-            fields.serialize_field("base64", &format_args!("{base64}"))?;
-        }
-        fields.end()
+        self.contents.as_ref().or(self.base64.as_ref().map(|binary| &binary.0)).map(Vec::as_slice)
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::{fmt, time::Duration};
 
-use base64::{display::Base64Display, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize, Serializer, ser::SerializeStruct as _};
 use serde_json::value::RawValue;
 
 use crate::{
-    Error, ErrorKind, Message, OutputFile, Remedy, Spelling, api::output::Kept, text::shorten,
+    Error, ErrorKind, Message, OutputFile, Remedy, Spelling,
+    api::{file::Binary, output::Kept},
+    text::shorten,
 };
 
 /// How a run ended.
@@ -80,7 +81,7 @@ impl Exception {
 
 /// A matplotlib figure that the code showed or left open.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Figure(pub(crate) Vec<u8>);
+pub struct Figure(pub(crate) Binary);
 
 impl Figure {
     /// Its media type, which is `image/png`.
@@ -90,13 +91,13 @@ impl Figure {
 
     /// The image file.
     pub fn bytes(&self) -> &[u8] {
-        &self.0
+        &self.0.0
     }
 }
 
 impl fmt::Debug for Figure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Figure({} bytes)", self.0.len())
+        write!(f, "Figure({} bytes)", self.bytes().len())
     }
 }
 
@@ -104,8 +105,7 @@ impl Serialize for Figure {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut fields = serializer.serialize_struct("Figure", 2)?;
         fields.serialize_field("mime", self.mime())?;
-        let base64 = Base64Display::new(&self.0, &BASE64_STANDARD);
-        fields.serialize_field("base64", &format_args!("{base64}"))?;
+        fields.serialize_field("base64", &self.0)?;
         fields.end()
     }
 }

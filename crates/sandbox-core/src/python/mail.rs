@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::bounds::{MAX_FIGURES, MAX_NOTES};
-use crate::{Exception, Figure, python::note::Claim};
+use crate::{Exception, Figure, api::file::Binary, python::note::Claim};
 
 /// A report has a capped message and traceback, in JSON's longest escapes.
 const MAX_REPORT_BYTES: usize = 128 * 1024;
@@ -67,7 +67,7 @@ impl Mail {
             b'Y' => self.extras = Extras::Sent,
             b'V' => (self.answer, self.capturing) = (Some(payload.to_vec()), false),
             b'I' if payload.starts_with(PNG) && self.figures.len() < MAX_FIGURES => {
-                self.figures.push(Figure(payload.to_vec()));
+                self.figures.push(Figure(Binary(payload.to_vec())));
             }
             b'N' if payload.len() <= MAX_CLAIM_BYTES && self.claims.len() <= MAX_NOTES => {
                 if let Ok(claim) = serde_json::from_slice(payload) {

@@ -66,8 +66,10 @@ pub(crate) fn classify(program: &Program, seen: Observation) -> RunResult {
         verdict.duration = Duration::from_micros(end.duration_us);
         verdict.cpu_time = Duration::from_micros(end.cpu_us);
         verdict.peak_memory_bytes = end.peak_bytes;
-        let is_fetched = program.fetch;
-        verdict.files = files.into_iter().map(|file| OutputFile { is_fetched, ..file }).collect();
+        verdict.files = files;
+        if program.fetch {
+            verdict.files.iter_mut().for_each(OutputFile::put_contents_in_json);
+        }
     }
     RunResult { stdout, stderr, notes, images: mail.figures, ..verdict }
 }
