@@ -72,15 +72,11 @@ impl<'a> Fields<'a> {
     }
 
     /// Refuses any field that is left. A misspelt limit would otherwise be silently ignored.
-    pub(super) fn finish(self, known: &str) -> Result<(), Error> {
-        let is_known =
-            |name: &str| known.split([',', ' ']).any(|word| word == name && word != "and");
-        match self.0.keys().find(|name| self.has(name) || !is_known(name)) {
-            Some(name) => Err(Error::invalid(format!(
-                "{} is not a field; the fields are {known}",
-                quoted(name)
-            ))),
-            None => Ok(()),
-        }
+    pub(super) fn finish(self, known: &[&str]) -> Result<(), Error> {
+        let is_wrong = |name: &&String| self.has(name) || !known.contains(&name.as_str());
+        let Some(name) = self.0.keys().find(is_wrong) else { return Ok(()) };
+        let (name, (most, last)) = (quoted(name), known.split_at(known.len() - 1));
+        let (most, last) = (most.join(", "), last.concat());
+        Err(Error::invalid(format!("{name} is not a field; the fields are {most} and {last}")))
     }
 }

@@ -10,9 +10,28 @@ use super::{
 };
 use crate::{Error, InputFile, Request, Submission, text::quoted};
 
-const FIELDS: &str = "code, id, input, stdin, files, fetch, mode, env, capture, session, close, \
-                      timeout_s, cpu_limit_s, mem_mb, scratch_mb, max_output_chars, tests, \
-                      compare, tolerance and stop_on_failure";
+const FIELDS: &[&str] = &[
+    "code",
+    "id",
+    "input",
+    "stdin",
+    "files",
+    "fetch",
+    "mode",
+    "env",
+    "capture",
+    "session",
+    "close",
+    "timeout_s",
+    "cpu_limit_s",
+    "mem_mb",
+    "scratch_mb",
+    "max_output_chars",
+    "tests",
+    "compare",
+    "tolerance",
+    "stop_on_failure",
+];
 
 /// A request that came as a JSON object, such as `{"id": 7, "code": "6 * 7"}`.
 ///

@@ -13,7 +13,7 @@ use crate::{Compare, Error, Request, Submission, Test, text::quoted};
 
 /// The fields of a request that mean nothing without `tests`.
 pub(super) const SETTINGS: [&str; 3] = ["compare", "tolerance", "stop_on_failure"];
-const FIELDS: &str = "stdin, expect, call, args, expect_repr, compare and tolerance";
+const FIELDS: &[&str] = &["stdin", "expect", "call", "args", "expect_repr", "compare", "tolerance"];
 
 pub(super) fn take(request: Request, fields: &mut Fields<'_>) -> Result<Submission, Error> {
     // Counting takes no memory, however many there are.
