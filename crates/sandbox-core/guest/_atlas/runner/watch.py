@@ -54,6 +54,8 @@ class Watch:
         self.is_loaded = False
         # The worker loaded a long request, and was then told not to run it.
         self.was_cancelled = False
+        # The host has seen enough of a test.
+        self.is_called_off = False
         # There is none until the code's clock starts.
         self.usage: Usage | None = None
         self.is_backed_up = False
@@ -117,61 +119,76 @@ class Watch:
 
     def follow(self) -> None:
         """Returns when the worker has ended, is done, or has to be killed."""
-        host, child, order, link = self.host, self.child, self.order, self.host.link
-        # Made only now, while the worker is waking up.
-        kind = WholeOutput if order.streams_stdout else Output
-        self.stdout = kind(host, child.stdout, protocol.STDOUT, order.keep_bytes)
-        self.stderr = Output(host, child.stderr, protocol.STDERR, order.keep_bytes)
-        outputs = {self.stdout.fd: self.stdout, self.stderr.fd: self.stderr}
-        control, everything = select.poll(), select.poll()
-        # A worker whose container is to be wiped has to exit, so it has nothing to say.
-        marks = [] if order.lifetime.is_wiped else [child.marks]
-        for fd in (link.reader.fd, self.signals.child_ended, *marks):
-            control.register(fd, select.POLLIN)
-            everything.register(fd, select.POLLIN)
-        for fd in outputs:
-            everything.register(fd, select.POLLIN)
-        if self.usage is None:
-            everything.register(self.signals.worker_loaded, select.POLLIN)
-        gathering = True
+        self._listen()
         self._hear_host()
-        while self.is_running():
-            if gathering and self.usage is not None:
-                ready = control.poll(GATHER_MS)
-            else:
-                self.is_backed_up = self._pass_output_on()
-                left_ms = max(0.0, self._next_duty() - monotonic()) * 1000
-                ready = self._poll(control if self.is_backed_up else everything, left_ms)
-            gathering = False
+        is_gathering = True
+        while self.is_running() and not self.is_called_off:
+            ready = self._wait(is_gathering)
+            is_gathering = False
             for fd, _ in ready:
-                if fd in outputs:
-                    count = outputs[fd].pump(self.buffer)
-                    if count == 0:
-                        everything.unregister(fd)
-                    gathering |= 0 < (count or 0) < len(self.buffer) // 4
-                elif fd == link.reader.fd:
-                    link.read()
-                    self._hear_host()
-                elif fd == self.signals.child_ended:
-                    kernel.take_signals(fd)
-                    self.child.reap()
-                elif fd == self.signals.worker_loaded:
-                    everything.unregister(fd)
-                    self._let_start()
-                elif fd == self.child.marks and not self._hear_worker():
-                    control.unregister(fd)
-                    everything.unregister(fd)
-            if not self.is_running() or not self._is_over_a_limit():
-                continue
-            if self._has_yet_to_load():
-                self.usage, self.deadline = None, monotonic() + order.load_time
-                everything.register(self.signals.worker_loaded, select.POLLIN)
-                continue
-            self.timed_out = self.timed_out or not self.interrupts
-            if self.usage is None or not self._interrupt():
+                if fd in self.outputs:
+                    is_gathering |= self._pump(fd)
+                else:
+                    self._attend_to(fd)
+            if self.is_running() and self._is_over_a_limit() and not self._gives_more_time():
                 break
         if self.usage is not None:
             self.is_loaded |= kernel.take_signals(self.signals.worker_loaded)
+
+    def _listen(self) -> None:
+        """Is done only now, while the worker is waking up."""
+        host, child, order = self.host, self.child, self.order
+        kind = WholeOutput if order.streams_stdout else Output
+        self.stdout = kind(host, child.stdout, protocol.STDOUT, order.keep_bytes)
+        self.stderr = Output(host, child.stderr, protocol.STDERR, order.keep_bytes)
+        self.outputs = {child.stdout: self.stdout, child.stderr: self.stderr}
+        self.control, self.everything = select.poll(), select.poll()
+        # A worker whose container is to be wiped has to exit, so it has nothing to say.
+        marks = [] if order.lifetime.is_wiped else [child.marks]
+        for fd in (host.link.reader.fd, self.signals.child_ended, *marks):
+            self.control.register(fd, select.POLLIN)
+            self.everything.register(fd, select.POLLIN)
+        for fd in self.outputs:
+            self.everything.register(fd, select.POLLIN)
+        if self.usage is None:
+            self.everything.register(self.signals.worker_loaded, select.POLLIN)
+
+    def _wait(self, is_gathering: bool) -> list[tuple[int, int]]:
+        if is_gathering and self.usage is not None:
+            return self.control.poll(GATHER_MS)
+        self.is_backed_up = self._pass_output_on()
+        left_ms = max(0.0, self._next_duty() - monotonic()) * 1000
+        return self._poll(self.control if self.is_backed_up else self.everything, left_ms)
+
+    def _pump(self, fd: int) -> bool:
+        """Returns whether there was only a little."""
+        count = self.outputs[fd].pump(self.buffer)
+        if count == 0:
+            self.everything.unregister(fd)
+        return 0 < (count or 0) < len(self.buffer) // 4
+
+    def _attend_to(self, fd: int) -> None:
+        if fd == self.signals.child_ended:
+            kernel.take_signals(fd)
+            self.child.reap()
+        elif fd == self.host.link.reader.fd:
+            self.host.link.read()
+            self._hear_host()
+        elif fd == self.signals.worker_loaded:
+            self.everything.unregister(fd)
+            self._let_start()
+        elif fd == self.child.marks and not self._hear_worker():
+            self.control.unregister(fd)
+            self.everything.unregister(fd)
+
+    def _gives_more_time(self) -> bool:
+        """Past a limit, a worker may still have to load its request, or a step to stop."""
+        if self._has_yet_to_load():
+            self.usage, self.deadline = None, monotonic() + self.order.load_time
+            self.everything.register(self.signals.worker_loaded, select.POLLIN)
+            return True
+        self.timed_out = self.timed_out or not self.interrupts
+        return self.usage is not None and self._interrupt()
 
     def _next_duty(self) -> float:
         return min(self.deadline, self.next_look, self.usage.next_look if self.usage else INFINITY)
@@ -245,8 +262,8 @@ class Watch:
         self.host.hear()
         if not self.host.has_interrupted or self.usage is None or self.interrupts:
             return
-        if not self._interrupt() and self.order.lifetime is protocol.TEST:
-            self.interrupts, self.deadline = 1, 0.0
+        self.is_called_off = self.order.lifetime is protocol.TEST
+        self._interrupt()
 
     def _hear_worker(self) -> bool:
         """Returns False once the worker can say no more."""
