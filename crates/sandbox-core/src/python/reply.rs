@@ -100,17 +100,14 @@ pub(crate) struct End {
     pub(crate) scratch_full: bool,
     pub(crate) stdout_omitted: u64,
     pub(crate) stderr_omitted: u64,
+    /// A limit was reached, so the container must not serve another's code.
+    pub(crate) spoilt: bool,
     pub(crate) reusable: bool,
 }
 
 impl End {
     pub(crate) fn waited(&self) -> Duration {
         Duration::from_micros(self.waited_us)
-    }
-
-    /// No limit of the container's was reached.
-    pub(crate) fn is_uneventful(&self) -> bool {
-        !self.timed_out && self.oom_kills == 0 && self.forks_refused == 0
     }
 
     /// The supervisor looks only now and then, so code can end by itself a little past the limit.

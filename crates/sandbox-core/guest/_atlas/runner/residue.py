@@ -123,7 +123,7 @@ def collect_and_wipe(
         try:
             if order.lifetime is not protocol.TEST:
                 files = scratch.Scratch(bytes_out)
-                files.known = inputs.versions() if inputs else {}
+                files.take_as_known(inputs)
                 files.send_changes(Pipe(to_parent, host.link.max_payload), order.with_contents)
             status = 0
             for folder in WRITABLE:

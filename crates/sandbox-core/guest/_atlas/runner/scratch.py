@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Protocol
 
+    from _atlas.runner.inputs import Inputs
+
     # A file's inode, size and time of last change.
     Version = tuple[int, int, int]
 
@@ -179,6 +181,11 @@ class Scratch:
         self.bytes_out = bytes_out
         self.program = b""
         self.known: dict[bytes, Version] = {}
+
+    def take_as_known(self, inputs: Inputs | None) -> None:
+        """A file that came with the request is listed only if the code changes it."""
+        if inputs:
+            self.known |= inputs.versions()
 
     def send_changes(self, sink: Sink, with_contents: bool) -> None:
         """Lists the files made or changed since the last call, and then what was left out."""

@@ -42,9 +42,8 @@ def main(handshake: Handshake) -> None:
 class Halt:
     """How things stood once the code had been brought to a halt."""
 
-    def __init__(self, watch: Watch) -> None:
+    def __init__(self) -> None:
         self.at = monotonic()
-        self.was_by_itself = not watch.is_running()
         # The worker will take the next request.
         self.worker_is_kept = False
         # The worker started nothing else, and is waiting on its pipe. It is not yet stopped.
@@ -112,21 +111,22 @@ class Supervisor:
         halt = self.halt(watch, order.lifetime)
         counts_before = self.counts
         account = self.observe(watch, halt)
-        is_uneventful = halt.was_by_itself and not watch.timed_out and self.counts == counts_before
-        may_wipe = order.lifetime is protocol.TEST or (order.lifetime.is_wiped and is_uneventful)
+        if is_spoilt := watch.timed_out or self.counts != counts_before:
+            account["spoilt"] = True
+        # The other tests of a submission may still use it.
+        may_wipe = order.lifetime is protocol.TEST or (order.lifetime.is_wiped and not is_spoilt)
         is_reusable = self.send_products(order, inputs, may_wipe)
         account["reusable"] = is_reusable
         self.end(account)
         self.go_on(order, halt, is_reusable)
 
     def refuse(self, why: str, inputs: Inputs | None) -> None:
-        if inputs:
-            self.scratch.known |= inputs.versions()
+        self.scratch.take_as_known(inputs)
         self.end({"refused": why})
 
     def halt(self, watch: Watch, lifetime: protocol.Lifetime) -> Halt:
         """Stops or kills whatever the code has left running."""
-        halt, child = Halt(watch), self.child
+        halt, child, ended_by_itself = Halt(), self.child, not watch.is_running()
         # A worker that says so without having taken its request is in no state to take another.
         is_done = watch.exit_code is not None and watch.is_loaded
         halt.worker_is_kept = is_done and lifetime.keeps_worker and child.wait_status is None
@@ -135,7 +135,7 @@ class Supervisor:
         if halt.worker_is_kept and not halt.worker_is_idle:
             kernel.signal_all(kernel.SIGSTOP)
         elif not halt.worker_is_idle:
-            halt.left_running = child.kill_all() and halt.was_by_itself
+            halt.left_running = child.kill_all() and ended_by_itself
         halt.wait_status = child.wait_status
         if watch.exit_code is not None and not halt.worker_is_kept:
             halt.wait_status = watch.exit_code << 8
@@ -172,8 +172,7 @@ class Supervisor:
             self.host.send(protocol.MAIL, piece)
         if may_wipe and self.baseline is not None:
             return self.baseline.restore(self.host, order, inputs, self.bytes_out)
-        if inputs:
-            self.scratch.known |= inputs.versions()
+        self.scratch.take_as_known(inputs)
         self.scratch.send_changes(self.host, order.with_contents)
         return False
 

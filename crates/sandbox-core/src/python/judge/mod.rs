@@ -13,7 +13,6 @@ use self::plan::Plan;
 use super::{
     exchange::{self, GuestState},
     executor::Executor,
-    reply::End,
 };
 use crate::{
     Error, Judgement, Submission, TestResult, Verdict, api::result::Notes, schedule::guest::Guest,
@@ -84,7 +83,7 @@ impl Trial<'_> {
                 }
             };
             self.executor.count_run(guest, state);
-            is_fit &= seen.ending.as_ref().is_ok_and(End::is_uneventful);
+            is_fit &= seen.ending.as_ref().is_ok_and(|end| !end.spoilt);
             self.results.push(verdict::of(test, &program, seen, output, &mut self.notes));
             if state != GuestState::Reusable {
                 return false;
