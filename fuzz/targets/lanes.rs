@@ -1,5 +1,5 @@
-//! Any bytes from a guest go to lanes that are read, written, left unread and dropped. Every lane
-//! must end, and none may give more than the guest said.
+//! Any bytes from a workspace go to its calls, and to lanes that are read, written, left unread and
+//! dropped. Each must end, and none may give more than the guest said.
 #![no_main]
 
 mod replay;
@@ -7,10 +7,7 @@ mod replay;
 use std::time::Duration;
 
 use replay::{Replay, block_on};
-use sandbox_core::{
-    Image, Limits,
-    workspace::{Lane, Relay},
-};
+use sandbox_core::workspace::{Command, Lane, Workspace};
 use tokio::{
     io::{self, AsyncReadExt, AsyncWriteExt},
     task::JoinSet,
@@ -36,23 +33,31 @@ async fn use_lane(mut lane: Lane, way: usize) -> u64 {
     0
 }
 
+/// Uses each kind of call once. The guest's bytes come when all of them are waiting.
+async fn call_everything(workspace: Workspace) -> u64 {
+    let fs = workspace.fs();
+    let command = Command::new(["any"]).timeout(Duration::from_secs(1));
+    let (output, file, ..) =
+        tokio::join!(workspace.exec(command), fs.read("a"), fs.list("."), workspace.commands());
+    let printed = output.map_or(0, |output| output.stdout().len() + output.stderr().len());
+    (printed + file.map_or(0, |file| file.len())) as u64
+}
+
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     block_on(async {
-        let backend = Replay(bytes.into());
-        let relay = Relay::start(&backend, Image::named("none"), Limits::default(), &[]);
-        let mut relay = relay.await.unwrap();
+        let workspace = Workspace::builder().start(&Replay(bytes.into())).await.unwrap();
         let mut users = JoinSet::new();
-        for way in 0..2 {
-            users.spawn(use_lane(relay.spawn(&["any"]), way));
-        }
+        users.spawn(call_everything(workspace.clone()));
         let all = async {
-            while let Ok(lane) = relay.accept().await {
-                users.spawn(use_lane(lane, users.len()));
+            if let Ok(mut listener) = workspace.listen(1).await {
+                while let Ok(lane) = listener.accept().await {
+                    users.spawn(use_lane(lane, users.len()));
+                }
             }
             users.join_all().await
         };
-        let read = timeout(Duration::from_secs(60), all).await.expect("a lane hangs");
+        let read = timeout(Duration::from_secs(200), all).await.expect("a call hangs");
         assert!(read.iter().sum::<u64>() <= bytes.len() as u64);
-        relay.close().await;
+        workspace.close().await;
     });
 });

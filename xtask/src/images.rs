@@ -29,6 +29,7 @@ pub(crate) fn build(sh: &Shell, python: &str) -> Result<String> {
     let binary = crate::target(sh).join("debug/atlas-sandbox");
     let ours = cmd!(sh, "{binary} image python").read()?;
     cmd!(sh, "{binary} image data").run()?;
+    cmd!(sh, "{binary} image dev").run()?;
     cmd!(sh, "{binary} image browser").run()?;
 
     let name = format!("atlas-test/plain:{python}");

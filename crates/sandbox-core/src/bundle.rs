@@ -15,7 +15,7 @@ macro_rules! package {
 
 /// Each module's name and source, with NUL between them.
 pub(crate) const SOURCES: &str = concat!(
-    package!("_atlas" in "_atlas": "bounds" "kernel" "main" "native" "plain"),
+    package!("_atlas" in "_atlas": "bounds" "fonts" "kernel" "main" "native" "plain" "processes"),
     "\0",
     package!("_atlas.link" in "_atlas/link":
         "confinement" "frames" "handshake" "lanes"),
@@ -29,5 +29,5 @@ pub(crate) const SOURCES: &str = concat!(
         "preloading" "program" "request" "script" "session" "sources" "stack" "streams" "values" "workdir"),
     "\0",
     package!("_atlas.workspace" in "_atlas/workspace":
-        "relay"),
+        "channel" "commands" "files" "init" "loop" "output" "ports" "resources" "spawning"),
 );

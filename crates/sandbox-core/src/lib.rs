@@ -1,8 +1,9 @@
 //! Runs untrusted Python in fresh, locked-down containers. Nothing here knows Docker.
 //!
 //! A [`Sandbox`] takes a [`Request`] and gives a [`RunResult`]. A [`Session`] keeps variables and
-//! files from one request to the next. [`Sandbox::judge`] grades code against tests. Containers come
-//! from a [`Backend`], such as the one in `sandbox-docker`.
+//! files from one request to the next. [`Sandbox::judge`] grades code against tests. A [`Workspace`]
+//! has a shell, live files and background work. Containers come from a [`Backend`], such as the one
+//! in `sandbox-docker`.
 //!
 //! ```no_run
 //! use sandbox_core::{Backend, Error, Request, Sandbox};
@@ -32,6 +33,7 @@ mod text;
 
 pub use api::answer::Answer;
 pub use api::error::{Error, ErrorKind};
+pub use api::exclusions::Exclusions;
 pub use api::file::{InputFile, OutputFile};
 pub use api::json_request::{JsonRequest, ReplyTo};
 pub use api::judgement::{Judgement, TestResult, Verdict};
@@ -49,6 +51,7 @@ pub use python::describe::Description;
 pub use python::session::Session;
 pub use python::sessions::Sessions;
 pub use sandbox::{Sandbox, SandboxBuilder};
+pub use workspace::Workspace;
 
 /// Locks a mutex whose data stays valid even if a holder panicked.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -6,6 +6,7 @@ use crate::{
     Backend, Description, Error, Image, Judgement, Limits, Mode, Request, RunResult, Session,
     Sessions, Setting, Submission,
     api::{environment::Environment, limits::within},
+    link::container::Role,
     python::{
         executor::{Executor, Settings},
         judge::judge,
@@ -53,6 +54,7 @@ impl Sandbox {
             session_idle: Duration::from_secs(15 * 60),
             reuse: false,
             runs_per_container: 1000,
+            role: Role::Runner,
         }
     }
 
@@ -147,6 +149,7 @@ pub struct SandboxBuilder {
     session_idle: Duration,
     reuse: bool,
     runs_per_container: usize,
+    role: Role,
 }
 
 impl SandboxBuilder {
@@ -230,14 +233,23 @@ impl SandboxBuilder {
         Ok(self.assemble())
     }
 
+    /// For a backend that starts its processes in a workspace, which has these variables.
+    pub(crate) fn context(self, environment: Environment) -> Session {
+        let (role, session_idle) = (Role::Context, Duration::MAX);
+        Self { role, environment, session_idle, ..self }.warm(0).assemble().session()
+    }
+
     fn assemble(self) -> Sandbox {
         let shares = (self.backend.cpus() as f64 / self.limits.cpus()) as usize;
         let concurrency = self.concurrency.unwrap_or(shares.max(2));
         let warm = self.warm.unwrap_or(concurrency.min(8));
         // `poll` in the guest counts milliseconds in 31 bits.
         let session_idle = self.session_idle.min(Duration::from_secs(20 * 86_400));
+        let is_context = self.role == Role::Context;
         let runner = Runner {
-            environment: self.environment.clone(),
+            role: self.role,
+            // A context inherits them.
+            environment: if is_context { Environment::default() } else { self.environment.clone() },
             is_judging: Arc::default(),
             reuse: self.reuse,
             pooled: self.reuse || warm > 0,
@@ -257,6 +269,7 @@ impl SandboxBuilder {
             environment: self.environment,
             runs_per_container: self.reuse.then_some(self.runs_per_container),
             is_judging,
+            is_context,
             max_sessions: self.max_sessions,
             session_idle,
         };

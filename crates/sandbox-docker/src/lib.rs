@@ -41,5 +41,9 @@ fn variable(name: &str) -> Option<String> {
 
 fn sha256(parts: &[&str]) -> String {
     use sha2::Digest;
-    sha2::Sha256::digest(parts.join("\0")).iter().map(|byte| format!("{byte:02x}")).collect()
+    hexadecimal(&sha2::Sha256::digest(parts.join("\0")))
+}
+
+fn hexadecimal(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

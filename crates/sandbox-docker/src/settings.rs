@@ -27,8 +27,14 @@ pub(crate) fn container(
     let covered = image.volumes.iter().map(|path| (path.clone(), "ro,size=4k,mode=755".to_owned()));
     let mut tmpfs: HashMap<_, _> = covered.collect();
     let inodes = 4096 + scratch / 2048;
-    let options = format!("rw,noexec,nosuid,nodev,size={scratch},nr_inodes={inodes},mode=1777");
-    tmpfs.insert("/tmp".into(), options);
+    let exec = if launch.scratch.is_executable() { "exec" } else { "noexec" };
+    for &folder in launch.scratch.folders() {
+        // git refuses a repository in a folder of another user's.
+        let owner = if folder.ends_with("/tmp") { "1777" } else { "755,uid=65534,gid=65534" };
+        let options =
+            format!("rw,{exec},nosuid,nodev,size={scratch},nr_inodes={inodes},mode={owner}");
+        tmpfs.insert(folder.into(), options);
+    }
 
     let ulimit = |name: &str, value| ResourcesUlimits {
         name: Some(name.into()),

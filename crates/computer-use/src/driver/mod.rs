@@ -18,7 +18,11 @@ use playwright_rs::{
         transport::PipeTransport,
     },
 };
-use sandbox_core::{Backend, Limits, Recipe, backend::patiently, workspace::Relay};
+use sandbox_core::{
+    Backend, Limits, Recipe,
+    backend::patiently,
+    workspace::{Command, Listener, Workspace},
+};
 use sandbox_egress::Proxy;
 use tokio::{sync::watch, task::JoinSet};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -82,11 +86,15 @@ impl Driver {
             .with_scratch_mb(512)
             .with_pids(512)
             .with_cpus(cpus);
+        let builder = Workspace::builder().image(recipe()).limits(limits).no_exec();
+        let workspace = builder.start(backend).await?;
+        let mut listener = workspace.listen(PROXY_PORT).await?;
         // For a client that is not JavaScript, the driver mends halves of surrogate pairs.
-        let environment = [("HOME", "/tmp"), ("LANG", "C.UTF-8"), ("PW_LANG_NAME", "rust")];
-        let mut relay = Relay::start(backend, recipe().into(), limits, &environment).await?;
-        let (from_driver, to_driver) = tokio::io::split(relay.spawn(&DRIVER));
-        relay.listen(PROXY_PORT).await?;
+        let command = Command::new(DRIVER).env("PW_LANG_NAME", "rust").piped_stdin();
+        let mut child = workspace.spawn(command).await?;
+        let (Some(from_driver), Some(to_driver)) = (child.take_stdout(), child.take_stdin()) else {
+            return Err(Error::new(ErrorKind::BrowserLost, "the browser's driver has no streams"));
+        };
 
         let (screened, to_playwright) = tokio::io::duplex(64 * 1024);
         let (transport, messages) = PipeTransport::new(to_driver, screened);
@@ -109,7 +117,7 @@ impl Driver {
             let cause = tokio::select! {
                 biased;
                 () = stop.cancelled() => "it was closed".into(),
-                cause = serve_proxy(&mut relay, &proxy) => cause.to_string(),
+                cause = serve_proxy(&mut listener, &proxy) => cause.to_string(),
                 ended = messages::screen(from_driver, to_playwright) => match ended {
                     Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => error.to_string(),
                     _ => "its driver ended".into(),
@@ -120,7 +128,7 @@ impl Driver {
             tracing::debug!(why, "the browser ended");
             stop.cancel();
             dispatch.abort();
-            relay.close().await;
+            workspace.close().await;
         });
         Ok((driver, connection))
     }
@@ -151,10 +159,10 @@ impl Driver {
 }
 
 /// Gives each connection that Chromium makes to the proxy, until the container is lost.
-async fn serve_proxy(relay: &mut Relay, proxy: &Arc<Proxy>) -> sandbox_core::Error {
+async fn serve_proxy(listener: &mut Listener, proxy: &Arc<Proxy>) -> sandbox_core::Error {
     let mut connections = JoinSet::new();
     loop {
-        let lane = match relay.accept().await {
+        let lane = match listener.accept().await {
             Ok(lane) => lane,
             Err(error) => return error,
         };

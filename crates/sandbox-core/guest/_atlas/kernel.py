@@ -24,7 +24,7 @@ SIGUSR1: int = _signal.SIGUSR1
 # Where the root is a FUSE file system, each absolute path costs a round trip to its server.
 PROC = os.open("/proc", os.O_RDONLY)
 CGROUP = "/sys/fs/cgroup/"
-PR_SET_DUMPABLE = 4
+PR_SET_DUMPABLE, PR_SET_NAME = 4, 15
 PR_SET_SECCOMP, SECCOMP_MODE_FILTER = 22, 2
 MREMAP_MAYMOVE = 1
 SA_NOCLDSTOP = 1
@@ -47,6 +47,17 @@ _wait_status, _usage = (Int * 1)(), (Word * 36)()
 def set_dumpable(dumpable: bool) -> None:
     """A process that is not dumpable cannot be traced, or opened through /proc, by its own user."""
     _prctl(PR_SET_DUMPABLE, int(dumpable), 0, 0, 0)
+
+
+def set_name(name: bytes) -> None:
+    _prctl(PR_SET_NAME, name, 0, 0, 0)
+
+
+def drop_empty_variables() -> None:
+    """The engine can only set these to nothing."""
+    for name in ("PYTHONHOME", "PYTHONPYCACHEPREFIX"):
+        if os.environ.get(name) == "":
+            del os.environ[name]
 
 
 def add_seccomp_filter(instructions: bytes) -> None:
@@ -155,15 +166,6 @@ def wait_for_any(flags: int) -> tuple[int, int, int]:
     `os.wait4` would import a module each time, from wherever the path then leads.
     """
     return _wait4(-1, _wait_status, flags, _usage), _wait_status[0], _usage[PEAK_AT]
-
-
-def signal_all(signal: int) -> bool:
-    """Signals every process but PID 1, and tells whether there was any."""
-    try:
-        os.kill(-1, signal)
-    except ProcessLookupError:
-        return False
-    return True
 
 
 def private_buffer(size: int) -> mmap.mmap:

@@ -1,4 +1,4 @@
-"""What every PID 1 does first: it hears the host's hello, and becomes what that asks for."""
+"""What every guest does first: it hears the host's hello, and becomes what that asks for."""
 
 import os
 import sys
@@ -18,14 +18,14 @@ def main() -> None:
 
     handshake = Handshake(reader, writer)
     # Anywhere else, signalling "every process" would reach processes that are not ours.
-    if os.getpid() != 1:
+    if os.getpid() != 1 and handshake.role != "context":
         handshake.answer()
         sys.exit(1)
-    if handshake.role == "runner":
+    if handshake.role == "workspace":
+        from _atlas.workspace import init
+
+        init.main(handshake)
+    else:
         from _atlas.runner import supervisor
 
         supervisor.main(handshake)
-    else:
-        from _atlas.workspace import relay
-
-        relay.main(handshake)

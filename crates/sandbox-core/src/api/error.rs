@@ -9,6 +9,7 @@ use crate::Message;
 pub struct Error {
     kind: ErrorKind,
     message: Message,
+    errno: Option<i32>,
     /// Nothing changes it, so no panic can leave it half changed.
     source: Option<Arc<AssertUnwindSafe<Box<dyn StdError + Send + Sync>>>>,
 }
@@ -33,7 +34,7 @@ pub enum ErrorKind {
     InvalidInput,
     /// What the caller sent is over a size limit.
     InputTooLarge,
-    /// The queue, or the number of sessions, is at its bound.
+    /// The queue, or the number of sessions or workspaces, is at its bound.
     Busy,
     /// The sandbox was shut down.
     Closed,
@@ -41,6 +42,8 @@ pub enum ErrorKind {
     NoResult,
     /// A file on the host could not be written.
     Io,
+    /// A call failed inside a workspace, which still works. [`Error::errno`] says why.
+    Os,
 }
 
 impl Error {
@@ -51,7 +54,7 @@ impl Error {
 
     /// Makes an error whose message may point at settings.
     pub fn from_message(kind: ErrorKind, message: Message) -> Self {
-        Self { kind, message, source: None }
+        Self { kind, message, errno: None, source: None }
     }
 
     /// Keeps the error that this one was caused by, as its [`source`](StdError::source).
@@ -68,6 +71,15 @@ impl Error {
     /// What sort of failure this is.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// For [`ErrorKind::Os`], the error's number as Linux has it, such as 2 for a missing file.
+    pub fn errno(&self) -> Option<i32> {
+        self.errno
+    }
+
+    pub(crate) fn os(errno: i32, message: Message) -> Self {
+        Self { errno: Some(errno), ..Self::from_message(ErrorKind::Os, message) }
     }
 
     pub(crate) fn invalid(message: impl Into<Message>) -> Self {

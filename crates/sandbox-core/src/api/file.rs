@@ -1,6 +1,7 @@
 //! Files that go into a run, and files that come out.
 
 use std::{
+    collections::HashMap,
     fmt, fs, io,
     path::{Path, PathBuf},
 };
@@ -9,10 +10,11 @@ use base64::{display::Base64Display, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use serde::{Serialize, Serializer};
 
+use super::exclusions::{Exclusions, GitRules, top_of_repository};
 use crate::{Error, ErrorKind, Message, Setting};
 
 pub(crate) const MAX_PATH_BYTES: usize = 1024;
-const MAX_INPUT_FILES: usize = 65_536;
+pub(crate) const MAX_INPUT_FILES: usize = 65_536;
 
 /// A relative path that stays inside whichever folder it is joined to.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -65,14 +67,25 @@ impl InputFile {
     ///
     /// A link or a device inside a folder is refused, because it may lead anywhere.
     pub fn from_path(path: impl AsRef<Path>) -> Result<Vec<Self>, Error> {
+        Self::from_path_except(path, &Exclusions::default())
+    }
+
+    /// As [`from_path`](Self::from_path), without what the patterns cover inside a folder.
+    pub fn from_path_except(
+        path: impl AsRef<Path>,
+        exclusions: &Exclusions,
+    ) -> Result<Vec<Self>, Error> {
         let path = path.as_ref();
         let metadata = fs::metadata(path).map_err(|error| unreadable(path, error))?;
         let resolved = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let name = utf8_name(if path.file_name().is_some() { path } else { &resolved })?;
-        let mut pending = vec![(path.to_owned(), name.to_owned(), metadata.file_type())];
+        let top = utf8_name(if path.file_name().is_some() { path } else { &resolved })?;
+        let mut pending = vec![(path.to_owned(), top.to_owned(), metadata.file_type())];
         let mut files = Vec::new();
         while let Some((path, name, kind)) = pending.pop() {
-            if kind.is_dir() {
+            let inside = name.split_once('/').map(|(_, inside)| inside);
+            if inside.is_some_and(|inside| exclusions.cover(top, inside, kind.is_dir())) {
+                continue;
+            } else if kind.is_dir() {
                 for entry in fs::read_dir(&path).map_err(|error| unreadable(&path, error))? {
                     let (kind, path) = entry
                         .and_then(|entry| Ok((entry.file_type()?, entry.path())))
@@ -84,12 +97,7 @@ impl InputFile {
                 file.size()?;
                 files.push(file);
             } else {
-                let what = if kind.is_symlink() { "a link" } else { "not a regular file" };
-                let message =
-                    Message::from(format!("{} is {what}, so it is not sent", path.display()));
-                return Err(Error::invalid(
-                    message.advise("; name regular files with {}", [Setting::FILES]),
-                ));
+                return Err(not_sendable(&path, inside, kind.is_symlink()));
             }
             if files.len() + pending.len() > MAX_INPUT_FILES {
                 let message = format!("{name} has over {MAX_INPUT_FILES} files; send an archive");
@@ -98,6 +106,20 @@ impl InputFile {
         }
         files.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(files)
+    }
+
+    /// Those of the host's files that git ignores, which is where secrets are often kept.
+    pub fn ignored_by_git(files: &[Self]) -> Vec<&Self> {
+        let mut known = HashMap::new();
+        let is_ignored = |file: &&Self| {
+            let Contents::Host(path) = &file.contents else { return false };
+            let Ok(path) = fs::canonicalize(path) else { return false };
+            let Some(folder) = path.parent() else { return false };
+            let depth = file.name().matches('/').count();
+            let rules = known.entry(folder.to_owned()).or_insert_with(|| rules_in(folder, depth));
+            rules.as_ref().is_none_or(|rules| rules.ignore(&path, false))
+        };
+        files.iter().filter(is_ignored).collect()
     }
 
     /// Its path in the working directory.
@@ -138,6 +160,37 @@ impl fmt::Debug for InputFile {
             Contents::Host(path) => path.fmt(f),
         }
     }
+}
+
+/// Gives `None` if the whole folder is ignored. Outside a repository, the rules are those of the
+/// folder that was named, which is the last of `depth` going up.
+fn rules_in(folder: &Path, depth: usize) -> Option<GitRules> {
+    let named = folder.ancestors().nth(depth.saturating_sub(1));
+    let top = top_of_repository(folder).or(named).unwrap_or(folder);
+    let (rules, is_ignored) = GitRules::between(top, folder).unwrap_or_default();
+    (!is_ignored).then(|| rules.inside(folder).unwrap_or(rules))
+}
+
+fn not_sendable(path: &Path, inside: Option<&str>, is_link: bool) -> Error {
+    let what = if is_link { "a link, which could lead anywhere" } else { "not a regular file" };
+    let mut message = Message::from(format!("{} is {what}, so nothing was sent", path.display()));
+    if let Some(inside) = inside {
+        // These hold many links, and are seldom wanted at all.
+        let is_installed = |(folder, _): &(&Path, &Path)| {
+            folder.ends_with("node_modules") || folder.join("pyvenv.cfg").exists()
+        };
+        let folders = path.ancestors().zip(Path::new(inside).ancestors());
+        let installed =
+            folders.filter(|(_, name)| name.file_name().is_some()).filter(is_installed).last();
+        let pattern = installed.map_or(Path::new(inside), |(_, name)| name).display();
+        message = message.advise("; leave it out with {}", [Setting::EXCLUDE.to(pattern)]);
+    }
+    let clause = if inside.is_some() {
+        ", or name regular files with {}"
+    } else {
+        "; name regular files with {}"
+    };
+    Error::invalid(message.advise(clause, [Setting::FILES]))
 }
 
 fn utf8_name(path: &Path) -> Result<&str, Error> {

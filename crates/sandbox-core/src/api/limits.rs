@@ -46,6 +46,19 @@ impl Limits {
     /// The most that a request's code, input, stdin and files may come to, in bytes.
     pub const MAX_REQUEST_BYTES: u64 = 256 * MB;
 
+    /// The defaults of a [`Workspace`](crate::Workspace): 10 minutes for a command, 1,024 MB of
+    /// memory, 512 MB of scratch, 256 processes and 1,000,000 characters of output.
+    pub fn workspace() -> Self {
+        Self {
+            timeout: Duration::from_secs(600),
+            memory_mb: 1024,
+            scratch_mb: 512,
+            pids: 256,
+            max_output_chars: 1_000_000,
+            ..Self::default()
+        }
+    }
+
     /// Sets the wall time, which starts when the code does. The default is 10 s.
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }

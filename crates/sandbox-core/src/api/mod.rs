@@ -3,6 +3,7 @@
 pub(crate) mod answer;
 pub(crate) mod environment;
 pub(crate) mod error;
+pub(crate) mod exclusions;
 pub(crate) mod file;
 mod json_fields;
 pub(crate) mod json_request;

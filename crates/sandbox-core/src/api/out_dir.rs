@@ -66,7 +66,7 @@ fn first_free<T>(
     }
 }
 
-fn unwritable(path: &Path, error: io::Error) -> Error {
+pub(crate) fn unwritable(path: &Path, error: io::Error) -> Error {
     let message = Message::from(format!("cannot write {}: {error}", path.display()))
         .advise("; choose another {} folder", [Setting::OUT_DIR]);
     Error::from_message(ErrorKind::Io, message).with_source(error)

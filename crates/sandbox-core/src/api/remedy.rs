@@ -34,6 +34,8 @@ impl Setting {
     pub const MAX_QUEUED: Self = Self("max_queued");
     /// How many sessions may be open.
     pub const MAX_SESSIONS: Self = Self("max_sessions");
+    /// How many workspaces may be open.
+    pub const MAX_WORKSPACES: Self = Self("max_open");
     /// When a reused container is retired.
     pub const RUNS_PER_CONTAINER: Self = Self("runs_per_container");
     /// When a session expires.
@@ -42,6 +44,8 @@ impl Setting {
     pub const IMAGE: Self = Self("image");
     /// The files that are sent.
     pub const FILES: Self = Self("files");
+    /// The files that are left out of those.
+    pub const EXCLUDE: Self = Self("Exclusions");
     /// The code's standard input.
     pub const STDIN: Self = Self("stdin");
     /// The folder that files are saved in.

@@ -2,7 +2,8 @@
 
 use serde::Deserialize;
 
-use crate::{Error, ErrorKind, Limits, api::limits::MB};
+use super::Launch;
+use crate::{Error, ErrorKind, api::limits::MB};
 
 #[derive(Debug, Clone, Deserialize)]
 pub(crate) struct Facts {
@@ -13,6 +14,7 @@ pub(crate) struct Facts {
     seccomp: bool,
     read_only_root: bool,
     no_exec_scratch: bool,
+    /// Of the largest writable folder.
     scratch_bytes: u64,
     network: bool,
     memory_bytes: Option<u64>,
@@ -24,7 +26,8 @@ pub(crate) struct Facts {
 impl Facts {
     /// A guest with a kernel of its own cannot see the filter and cgroups around that kernel. For
     /// those we then have only the engine's word.
-    pub(crate) fn verify(&self, limits: &Limits, shares_kernel: bool) -> Result<(), Error> {
+    pub(crate) fn verify(&self, launch: &Launch, shares_kernel: bool) -> Result<(), Error> {
+        let limits = &launch.limits;
         let at_most = |seen: Option<u64>, limit| !shares_kernel || seen.is_some_and(|n| n <= limit);
         let guards = [
             (self.pid == 1, "a process namespace of its own"),
@@ -33,7 +36,7 @@ impl Facts {
             (self.no_new_privileges || !shares_kernel, "no-new-privileges"),
             (self.seccomp || !shares_kernel, "a seccomp filter"),
             (self.read_only_root, "a read-only root"),
-            (self.no_exec_scratch, "no-exec scratch"),
+            (self.no_exec_scratch || launch.scratch.is_executable(), "no-exec scratch"),
             (at_most(Some(self.scratch_bytes), limits.scratch_mb() * MB), "the scratch limit"),
             (!self.network, "network isolation"),
             (at_most(self.memory_bytes, limits.memory_mb() * MB), "the memory limit"),

@@ -1,8 +1,10 @@
 //! Which image to run in, and the recipes of our own.
 
-use std::{convert::Infallible, fmt, str::FromStr, sync::Arc};
+use std::{convert::Infallible, fmt, path::PathBuf, str::FromStr, sync::Arc};
 
 use crate::bundle;
+
+const PYTEST: &str = "pytest==9.2.0";
 
 /// The image that containers start from.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -12,6 +14,7 @@ pub struct Image(Inner);
 enum Inner {
     Named(String),
     Built(Arc<Steps>),
+    NamedOrBuilt(Arc<Steps>),
 }
 
 impl Image {
@@ -25,6 +28,12 @@ impl Image {
         Recipe::data().into()
     }
 
+    /// Python with pip, venv, pytest, git, curl, make, patch and procps, built on first use. If
+    /// the engine has an image of its own named `dev`, it is that one. Workspaces default to this.
+    pub fn dev() -> Self {
+        Self(Inner::NamedOrBuilt(Arc::new(Recipe::dev().0)))
+    }
+
     /// An image that the engine already has, with CPython 3.10 or later on its `PATH`.
     pub fn named(reference: impl Into<String>) -> Self {
         Self(Inner::Named(reference.into()))
@@ -34,6 +43,7 @@ impl Image {
         match &self.0 {
             Inner::Named(name) => Source::Named(name),
             Inner::Built(steps) => Source::Built(steps),
+            Inner::NamedOrBuilt(steps) => Source::NamedOrBuilt(steps),
         }
     }
 }
@@ -44,7 +54,7 @@ impl Default for Image {
     }
 }
 
-/// Reads `python` and `data` as our images, and anything else as the name of the engine's.
+/// Reads `python`, `data` and `dev` as the built-in images, and anything else as the name of the engine's.
 impl FromStr for Image {
     type Err = Infallible;
 
@@ -52,6 +62,7 @@ impl FromStr for Image {
         Ok(match name {
             "python" => Self::python(),
             "data" => Self::data(),
+            "dev" => Self::dev(),
             _ => Self::named(name),
         })
     }
@@ -61,7 +72,7 @@ impl fmt::Display for Image {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match &self.0 {
             Inner::Named(name) => name,
-            Inner::Built(steps) => &steps.name,
+            Inner::Built(steps) | Inner::NamedOrBuilt(steps) => &steps.name,
         })
     }
 }
@@ -108,12 +119,43 @@ impl Recipe {
             .command(["python3", "/opt/atlas-sandbox/font_cache.py"])
     }
 
+    /// The recipe of [`Image::dev`].
+    pub fn dev() -> Self {
+        let mut recipe = Self::new("dev").pip(PYTEST);
+        for package in ["ca-certificates", "curl", "git", "libstdc++6", "make", "patch", "procps"] {
+            recipe = recipe.debian(package);
+        }
+        let script = "/opt/atlas-sandbox/dev.py";
+        recipe
+            .with_guest()
+            .file(script, include_str!("../../image/dev.py"))
+            .command(["python3", script])
+    }
+
+    /// An image that the engine has, with Python, and nothing more.
+    pub fn on(image: impl Into<String>) -> Self {
+        Self(Steps { name: "custom".into(), base: Some(image.into()), ..Steps::default() })
+            .with_guest()
+    }
+
     /// Adds a requirement for pip, such as `scipy` or `pandas==2.2.3`. It takes the place of an
     /// earlier one for the same package.
     pub fn pip(mut self, requirement: impl Into<String>) -> Self {
         let requirement = requirement.into();
         self.0.pip_packages.retain(|earlier| package_of(earlier) != package_of(&requirement));
         self.0.pip_packages.push(requirement);
+        self
+    }
+
+    /// Adds the text of a requirements file for pip. It may not name other files.
+    pub fn requirements(mut self, text: impl Into<String>) -> Self {
+        self.0.requirements.push(text.into());
+        self
+    }
+
+    /// Adds a wheel on the host, and what that depends on. A changed file is a new image.
+    pub fn wheel(mut self, path: impl Into<PathBuf>) -> Self {
+        self.0.wheels.push(path.into());
         self
     }
 
@@ -150,10 +192,16 @@ impl Recipe {
 pub struct Steps {
     /// The image's short name.
     pub name: String,
+    /// The engine's image to build on, in place of that base.
+    pub base: Option<String>,
     /// Debian packages to install.
     pub debian_packages: Vec<String>,
     /// Requirements for pip.
     pub pip_packages: Vec<String>,
+    /// Wheels on the host.
+    pub wheels: Vec<PathBuf>,
+    /// The texts of requirements files.
+    pub requirements: Vec<String>,
     /// Absolute paths, and the text to put there.
     pub files: Vec<(String, String)>,
     /// Commands to run as root, each a program and its arguments.
@@ -168,6 +216,8 @@ pub enum Source<'a> {
     Named(&'a str),
     /// The backend builds it when it is first needed.
     Built(&'a Steps),
+    /// The same, unless the engine has an image under the recipe's name.
+    NamedOrBuilt(&'a Steps),
 }
 
 impl<'a> From<&'a Image> for Source<'a> {

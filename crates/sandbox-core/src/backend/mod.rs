@@ -29,7 +29,7 @@ pub trait Backend: fmt::Debug + Send + Sync + 'static {
     /// Starts the process as PID 1 of a new container, building the image first if need be.
     ///
     /// The container has no network but loopback, a read-only root, user 65534, no capabilities,
-    /// no way to gain privileges, and a no-exec scratch at `/tmp` as its working directory. A
+    /// no way to gain privileges, and nothing writable but its [`Scratch`] and `/dev/shm`. A
     /// backend that cannot enforce all that, and the limits, returns an error. Apart from building
     /// an image, this returns in bounded time, and cancelling it leaves nothing behind.
     async fn launch(&self, launch: &Launch) -> Result<Process, Error>;
@@ -49,6 +49,32 @@ impl<B: Backend + ?Sized> Backend for Arc<B> {
     }
 }
 
+/// The writable folders of a container. Each is in memory, and as large as the scratch limit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Scratch {
+    /// `/tmp`, from which nothing can be executed.
+    NoExec,
+    /// A workspace's four folders, from which programs can be.
+    Executable,
+}
+
+impl Scratch {
+    /// The first is the working directory. Those named `tmp` belong to root, and are open to all.
+    /// The others belong to the container's user.
+    pub fn folders(self) -> &'static [&'static str] {
+        match self {
+            Self::NoExec => &["/tmp"],
+            Self::Executable => &["/workspace", "/home/user", "/tmp", "/var/tmp"],
+        }
+    }
+
+    /// Whether files in them can be executed.
+    pub fn is_executable(self) -> bool {
+        self == Self::Executable
+    }
+}
+
 /// What to start.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -61,6 +87,8 @@ pub struct Launch {
     pub environment: Vec<(String, String)>,
     /// The memory, scratch, CPU and process limits. Time and output are the caller's concern.
     pub limits: Limits,
+    /// The folders that can be written to.
+    pub scratch: Scratch,
     pub(crate) withdrawn: CancellationToken,
 }
 
@@ -72,6 +100,7 @@ impl Launch {
             command,
             environment: Vec::new(),
             limits,
+            scratch: Scratch::NoExec,
             withdrawn: CancellationToken::new(),
         }
     }

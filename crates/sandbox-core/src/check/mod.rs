@@ -10,6 +10,7 @@
 //! # Ok(()) }
 //! ```
 
+mod in_workspace;
 mod promises;
 
 use std::{io, net::TcpListener, os::unix::fs::PermissionsExt, time::Duration};
@@ -17,21 +18,29 @@ use std::{io, net::TcpListener, os::unix::fs::PermissionsExt, time::Duration};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use self::promises::{ALWAYS, CONFINEMENT_PROBES, Proof, RESIDUE_PROBES, WITH_REUSE};
+use self::promises::{
+    ALWAYS, CONFINEMENT_PROBES, OF_WORKSPACES, Proof, RESIDUE_PROBES, WITH_REUSE,
+};
 use crate::{
-    Error, ErrorKind, InputFile, Mode, Request, RunResult, Sandbox, Status,
-    api::limits::MAX_TIMEOUT,
+    Error, ErrorKind, InputFile, Limits, Mode, Request, RunResult, Sandbox, Status,
+    api::limits::MAX_TIMEOUT, workspace::Workspaces,
 };
 
 /// Probes a sandbox's promises, one after another. This is every backend's conformance suite.
 #[derive(Debug)]
 pub struct Check {
-    sandbox: Sandbox,
+    subject: Subject,
     canary: String,
     /// What the probes are told of the bait and the limits.
     given: Value,
     probed: usize,
     _bait: (tempfile::NamedTempFile, TcpListener),
+}
+
+#[derive(Debug)]
+enum Subject {
+    Sandbox(Sandbox),
+    Workspaces(Workspaces),
 }
 
 /// What one probe saw.
@@ -66,11 +75,19 @@ impl Check {
     /// `canary` is `atlas-canary-` and 16 hexadecimal digits, and should be the value of one of
     /// this process's variables. Nothing else may use the sandbox meanwhile.
     pub fn new(sandbox: Sandbox, canary: &str) -> Result<Self, Error> {
+        Self::of(sandbox.limits(), Subject::Sandbox(sandbox), canary)
+    }
+
+    /// The same, for the promises of workspaces. The pool must let two be open at once.
+    pub fn of_workspaces(workspaces: Workspaces, canary: &str) -> Result<Self, Error> {
+        Self::of(workspaces.limits(), Subject::Workspaces(workspaces), canary)
+    }
+
+    fn of(limits: Limits, subject: Subject, canary: &str) -> Result<Self, Error> {
         let cannot_plant = |error: io::Error| {
             Error::new(ErrorKind::Io, format!("cannot plant the bait: {error}")).with_source(error)
         };
         let (file, listener) = planted_file_and_listener(canary).map_err(cannot_plant)?;
-        let limits = sandbox.limits();
         let given = json!({
             "path": file.path().to_string_lossy(),
             "port": listener.local_addr().map_err(cannot_plant)?.port(),
@@ -79,22 +96,36 @@ impl Check {
             "memory_mb": limits.memory_mb(),
             "scratch_mb": limits.scratch_mb(),
         });
-        Ok(Self { sandbox, canary: canary.into(), given, probed: 0, _bait: (file, listener) })
+        Ok(Self { subject, canary: canary.into(), given, probed: 0, _bait: (file, listener) })
     }
 
     /// Runs the next probe, or gives `None` if all have run.
     pub async fn probe_next(&mut self) -> Result<Option<Finding>, Error> {
-        let more = if self.sandbox.reuses() { WITH_REUSE } else { &[] };
+        let finding = match &self.subject {
+            Subject::Sandbox(sandbox) => self.probe_sandbox(sandbox).await?,
+            Subject::Workspaces(workspaces) => self.probe_workspace(workspaces).await?,
+        };
+        self.probed += 1;
+        Ok(finding)
+    }
+
+    async fn probe_sandbox(&self, sandbox: &Sandbox) -> Result<Option<Finding>, Error> {
+        let more = if sandbox.reuses() { WITH_REUSE } else { &[] };
         let Some(&(name, promise, proof)) = ALWAYS.iter().chain(more).nth(self.probed) else {
             return Ok(None);
         };
         let (ok, observed) = match proof {
             Proof::Residue | Proof::Wiped | Proof::Sent => {
-                residue(&self.sandbox, name, proof, &self.canary).await?
+                residue(sandbox, name, proof, &self.canary).await?
             }
-            _ => confinement(&self.sandbox, name, proof, &self.given).await?,
+            _ => confinement(sandbox, name, proof, &self.given).await?,
         };
-        self.probed += 1;
+        Ok(Some(Finding { name, promise, observed, ok }))
+    }
+
+    async fn probe_workspace(&self, workspaces: &Workspaces) -> Result<Option<Finding>, Error> {
+        let Some(&(name, promise, proof)) = OF_WORKSPACES.get(self.probed) else { return Ok(None) };
+        let (ok, observed) = in_workspace::probe(workspaces, name, proof, &self.given).await?;
         Ok(Some(Finding { name, promise, observed, ok }))
     }
 }

@@ -4,6 +4,7 @@ use crate::Status;
 
 pub(super) const CONFINEMENT_PROBES: &str = include_str!("probes/confinement.py");
 pub(super) const RESIDUE_PROBES: &str = include_str!("probes/residue.py");
+pub(super) const WORKSPACE_PROBES: &str = include_str!("probes/workspace.py");
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Proof {
@@ -60,3 +61,41 @@ pub(super) const WITH_REUSE: &[(&str, &str, Proof)] = &[
     ("descriptors", "no descriptor in flight carries over", Residue),
     ("random", "no random state carries over", Wiped),
 ];
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum WorkspaceProof {
+    /// The probe gives its own verdict.
+    Finding,
+    /// The probe must be killed at its time limit, and leave no child.
+    TimedOut,
+    /// The probe must be killed for its memory, and the next command must run.
+    OutOfMemory,
+    /// One workspace leaves files and processes, and the next looks for them.
+    Traces,
+}
+
+pub(super) const OF_WORKSPACES: &[(&str, &str, WorkspaceProof)] = {
+    use WorkspaceProof::{Finding, OutOfMemory, TimedOut, Traces};
+    &[
+        ("computes", "a command runs, and gives a file", Finding),
+        ("network", "no network", Finding),
+        ("writable_elsewhere", "read-only but for four folders", Finding),
+        ("bounded_folders", "those are bounded, and in memory", Finding),
+        ("host_variable", "no variable of the host", Finding),
+        ("host_file", "no file of the host", Finding),
+        ("not_root", "not root", Finding),
+        ("no_capabilities", "no capabilities", Finding),
+        ("no_privilege_gain", "no gain of privileges", Finding),
+        ("seccomp", "system calls are filtered", Finding),
+        ("thread_bomb", "a thread bomb stops", Finding),
+        ("fork_bomb", "a fork bomb stops", Finding),
+        ("endless_loop", "an endless loop times out", TimedOut),
+        ("whole_group", "a time limit kills children too", TimedOut),
+        ("memory_bomb", "a memory bomb is killed, and no more", OutOfMemory),
+        ("scratch_fills", "scratch fills", Finding),
+        ("cpu_limit", "CPU time is limited", Finding),
+        ("small_limits", "no core dumps, bounded open files", Finding),
+        ("supervisor_out_of_reach", "the supervisor is out of reach", Finding),
+        ("traces", "no file or process carries over", Traces),
+    ]
+};

@@ -4,21 +4,23 @@ use std::{
     future::{pending, poll_fn},
     io,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use bytes::BytesMut;
 use futures_util::StreamExt;
 use serde::Serialize;
+use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio_util::{codec::FramedRead, sync::CancellationToken, task::AbortOnDropHandle};
 
 pub(crate) use super::table::Capacity;
 use super::{cause::Cause, frame::FrameDecoder, lane::Lane, table::Table};
-use crate::lock;
+use crate::{lock, patience::patiently};
 
 /// Dropping it closes both streams, and ends every lane.
 pub(crate) struct Link {
-    table: Arc<Mutex<Table>>,
+    pub(crate) lanes: Lanes,
     _carrier: AbortOnDropHandle<()>,
 }
 
@@ -51,24 +53,58 @@ impl Link {
             lock(table).end(cause);
             drop(ending);
         });
-        Self { table, _carrier: AbortOnDropHandle::new(carrier) }
+        Self { lanes: Lanes(table), _carrier: AbortOnDropHandle::new(carrier) }
     }
 
+    pub(crate) fn open(&self, header: &impl Serialize) -> Lane {
+        self.lanes.open(header)
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.lanes.ended().is_some()
+    }
+}
+
+/// Opens and accepts the lanes of a link, without keeping it alive.
+#[derive(Clone)]
+pub(crate) struct Lanes(Arc<Mutex<Table>>);
+
+impl Lanes {
     /// The guest's answer, or the link's failure, is met when the lane is used.
     pub(crate) fn open(&self, header: &impl Serialize) -> Lane {
         let header = to_json(header);
-        let number = lock(&self.table).open(&header);
-        Lane::new(self.table.clone(), number)
+        let number = lock(&self.0).open(&header);
+        Lane::new(self.0.clone(), number)
+    }
+
+    /// Sets how many lanes of its own the guest may have open.
+    pub(crate) fn admit(&self, most: usize) {
+        lock(&self.0).set_guest_lanes(most);
     }
 
     /// Waits for the guest to open a lane. Only one caller may wait at a time.
     pub(crate) async fn accept(&self) -> Result<Lane, Cause> {
-        let number = poll_fn(|context| lock(&self.table).poll_accept(context)).await?;
-        Ok(Lane::new(self.table.clone(), number))
+        let number = poll_fn(|context| lock(&self.0).poll_accept(context)).await?;
+        Ok(Lane::new(self.0.clone(), number))
     }
 
-    pub(crate) fn has_ended(&self) -> bool {
-        lock(&self.table).ended().is_some()
+    /// Tells whether the guest closed a lane that asks for nothing, in time.
+    pub(crate) async fn ping(&self, allowed: Duration) -> bool {
+        let mut lane = self.open(&json!({"type": "ping"}));
+        patiently(allowed, lane.receive()).await == Some(Ok(None))
+    }
+
+    /// Fails every lane. The first cause stands.
+    pub(crate) fn end(&self, cause: Cause) {
+        lock(&self.0).end(cause);
+    }
+
+    pub(crate) fn ended(&self) -> Option<Cause> {
+        lock(&self.0).ended()
+    }
+
+    pub(crate) fn until_ended(&self) -> impl Future<Output = ()> + Send + use<> {
+        lock(&self.0).on_end.clone().cancelled_owned()
     }
 }
 

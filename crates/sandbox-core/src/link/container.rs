@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use bytes::{BufMut, BytesMut};
 use serde::Serialize;
 use serde_json::{Value, json};
-use tokio::{runtime::Handle, sync::Semaphore, time::timeout};
+use tokio::{runtime::Handle, sync::Semaphore, task::JoinHandle, time::timeout};
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
 use super::{
@@ -27,12 +27,14 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
 /// Enough to compile pandas, in an image that has no `.pyc` files, on a busy machine.
 const START_TIME: Duration = Duration::from_secs(60);
 
-/// Which program PID 1 is to be.
-#[derive(Debug, Clone, Copy, Serialize)]
+/// Which program a guest is to be.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Role {
     Runner,
     Workspace,
+    /// A runner that is a command of a workspace, whose confinement has been verified.
+    Context,
 }
 
 /// The first thing that a guest is told.
@@ -105,6 +107,7 @@ impl Container {
         };
         let mut lane = container.link.open(&json!({
             "role": hello.role,
+            "folders": launch.scratch.folders(),
             "window": hello.capacity.window,
             "max_payload": MAX_PAYLOAD,
             "settings": hello.settings,
@@ -119,7 +122,10 @@ impl Container {
             return Err(failed_to_start(launch, &container.ending().await));
         };
         tracing::trace!(?facts, "a guest reported its confinement");
-        facts.verify(&launch.limits, shares_kernel).map(|()| container)
+        if hello.role != Role::Context {
+            facts.verify(launch, shares_kernel)?;
+        }
+        Ok(container)
     }
 
     pub(crate) async fn ending(&self) -> Ending {
@@ -128,18 +134,31 @@ impl Container {
             None => Ending::default(),
         }
     }
+
+    /// Returns once it is gone.
+    pub(crate) async fn remove(mut self) {
+        let removal = self.begin_removal();
+        drop(self);
+        if let Some(removal) = removal {
+            let _ = removal.await;
+        }
+    }
+
+    fn begin_removal(&mut self) -> Option<JoinHandle<()>> {
+        let (mut control, alive) = self.control.take()?;
+        let turn = self.engine_turns.clone().acquire_owned();
+        // The link closes next, which ends a guest that is well. This is for one that is not.
+        Some(self.runtime.spawn(async move {
+            let _turn = timeout(PATIENCE / 5, turn).await;
+            control.kill().await;
+            drop(alive);
+        }))
+    }
 }
 
 impl Drop for Container {
     fn drop(&mut self) {
-        let Some((mut control, alive)) = self.control.take() else { return };
-        let turn = self.engine_turns.clone().acquire_owned();
-        // The link closes now, which ends a guest that is well. This is for one that is not.
-        self.runtime.spawn(async move {
-            let _turn = timeout(PATIENCE / 5, turn).await;
-            control.kill().await;
-            drop(alive);
-        });
+        self.begin_removal();
     }
 }
 

@@ -16,9 +16,9 @@ use super::{cause::Cause, frame::MAX_PAYLOAD, table::Table};
 use crate::lock;
 
 /// The letter of every part of a lane that is only a stream of bytes.
-const BYTES: u8 = b'b';
+pub(crate) const BYTES: u8 = b'b';
 
-/// A stream of bytes to and from a container. Dropping it closes it.
+/// A stream of bytes to and from a container. It can be half closed, and dropping it closes it.
 pub struct Lane {
     table: Arc<Mutex<Table>>,
     number: u32,
@@ -31,6 +31,10 @@ impl Lane {
         Self { table, number, unread: Bytes::new() }
     }
 
+    pub(crate) fn number(&self) -> u32 {
+        self.number
+    }
+
     /// Completes once the other end will send no more.
     pub fn hung_up(&self) -> impl Future<Output = ()> + Send + use<> {
         lock(&self.table).hung_up(self.number).cancelled_owned()
@@ -39,6 +43,11 @@ impl Lane {
     /// Sends one part, of up to [`MAX_PAYLOAD`] bytes. If cancelled, it sends nothing.
     pub(crate) async fn send(&mut self, letter: u8, payload: &[u8]) -> Result<(), Cause> {
         poll_fn(|context| lock(&self.table).poll_send(self.number, letter, payload, context)).await
+    }
+
+    /// Says that we will send no more.
+    pub(crate) fn finish(&mut self) {
+        lock(&self.table).finish(self.number);
     }
 
     /// Gives the next part, or `None` once the guest has finished. Cancelling it loses nothing.
@@ -80,8 +89,8 @@ impl AsyncWrite for Lane {
         Poll::Ready(Ok(()))
     }
 
-    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        lock(&self.table).finish(self.number);
+    fn poll_shutdown(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.finish();
         Poll::Ready(Ok(()))
     }
 }

@@ -68,6 +68,7 @@ pub(super) struct Table {
     /// Set once nothing more can be written. What the guest sent before may still be read.
     write_failure: Option<Cause>,
     ended: Option<Cause>,
+    pub(super) on_end: CancellationToken,
 }
 
 fn wake(waker: &mut Option<Waker>) {
@@ -96,6 +97,7 @@ impl Table {
             carrier: None,
             write_failure: None,
             ended: None,
+            on_end: CancellationToken::new(),
         }
     }
 
@@ -105,6 +107,7 @@ impl Table {
 
     pub(super) fn end(&mut self, cause: Cause) {
         self.ended.get_or_insert(cause);
+        self.on_end.cancel();
         self.fail_writes(cause);
         wake(&mut self.acceptor);
         for entry in self.lanes.values_mut() {
@@ -160,6 +163,14 @@ impl Table {
         self.add(lane);
         self.put(Kind::Open, lane, header);
         lane
+    }
+
+    /// Lanes that have arrived, and that nobody has accepted, are closed.
+    pub(super) fn set_guest_lanes(&mut self, most: usize) {
+        self.capacity.guest_lanes = most;
+        while let Some(lane) = self.arrivals.pop_front() {
+            self.close(lane);
+        }
     }
 
     /// Gives the next lane that the guest has opened.
@@ -220,7 +231,7 @@ impl Table {
             return Err(Violation("a lane out of order"));
         }
         self.last_of_guest = lane;
-        if self.open_of_guest == self.capacity.guest_lanes {
+        if self.open_of_guest >= self.capacity.guest_lanes {
             self.put(Kind::Close, lane, &[]);
         } else {
             self.open_of_guest += 1;

@@ -39,7 +39,7 @@ async fn complaint(frames: impl IntoIterator<Item = Vec<u8>>) -> String {
         Link::new(Cursor::new(said), to_guest, BytesMut::new(), CAPACITY, CancellationToken::new());
     let mut held = vec![link.open(&())];
     loop {
-        match link.accept().await {
+        match link.lanes.accept().await {
             Ok(lane) => held.push(lane),
             Err(cause) => return cause.to_string(),
         }
@@ -98,7 +98,7 @@ async fn each_direction_ends_by_itself_and_what_arrived_outlives_the_link() {
     let part = |lane| frame(Kind::Part(b'b'), lane, b"late");
     guest.write_all(&[part(1), frame(Kind::Finish, 1, &[]), part(3)].concat()).await.unwrap();
     drop(guest);
-    assert_eq!(link.accept().await.unwrap_err(), Cause::Disconnected);
+    assert_eq!(link.lanes.accept().await.unwrap_err(), Cause::Disconnected);
     let mut text = String::new();
     first.read_to_string(&mut text).await.unwrap();
     assert_eq!(text, "late");

@@ -22,11 +22,12 @@ pub struct Description {
     files: Vec<OutputFile>,
     /// How many more files there are than a list holds.
     unlisted: usize,
+    is_context: bool,
 }
 
 impl Description {
-    pub(crate) fn new(software: Software, limits: Limits) -> Self {
-        Self { software, limits, files: Vec::new(), unlisted: 0 }
+    pub(crate) fn new(software: Software, limits: Limits, is_context: bool) -> Self {
+        Self { software, limits, files: Vec::new(), unlisted: 0, is_context }
     }
 
     pub(crate) fn with_files(self, files: Vec<OutputFile>, unlisted: usize) -> Self {
@@ -63,6 +64,10 @@ impl fmt::Display for Description {
             Some(packages) => write!(f, " and {packages}.")?,
         }
         let cpu = self.limits.cpu_limit().map(|cpu| format!("{} s of CPU, ", cpu.as_secs_f64()));
+        if self.is_context {
+            let seconds = self.limits.timeout().as_secs_f64();
+            return write!(f, " It shares the workspace's files. A run may take {seconds} s.");
+        }
         write!(
             f,
             " No network, and nothing can be installed. Limits: {} s a run, {}{} MB of memory, {} \

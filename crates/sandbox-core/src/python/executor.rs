@@ -33,6 +33,8 @@ pub(crate) struct Settings {
     pub(crate) runs_per_container: Option<usize>,
     /// Tells the [`Runner`](runner::Runner) what its next containers are likely to be for.
     pub(crate) is_judging: Arc<AtomicBool>,
+    /// The code runs in a workspace, and not in a container of its own.
+    pub(crate) is_context: bool,
     pub(crate) max_sessions: usize,
     pub(crate) session_idle: Duration,
 }
@@ -48,7 +50,7 @@ impl Settings {
         request.environment.check_against(at_start)?;
         self.is_judging.store(lifetime == Lifetime::Test, Relaxed);
         request.mode.get_or_insert(self.mode);
-        Program::build(request, limits, lifetime)
+        Ok(Program { is_context: self.is_context, ..Program::build(request, limits, lifetime)? })
     }
 }
 
@@ -150,12 +152,12 @@ impl Executor {
             Ok(software)
         };
         let software = self.software.get_or_try_init(|| self.unless_closed(ask)).await?;
-        Ok(Description::new(software.clone(), self.settings.limits))
+        Ok(Description::new(software.clone(), self.settings.limits, self.settings.is_context))
     }
 
     pub(super) async fn describe_in(&self, guest: &mut Guest) -> Result<Description, Error> {
         let software = self.software.get_or_try_init(|| ask_software(guest)).await?;
-        Ok(Description::new(software.clone(), self.settings.limits))
+        Ok(Description::new(software.clone(), self.settings.limits, self.settings.is_context))
     }
 }
 

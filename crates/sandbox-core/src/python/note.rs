@@ -12,7 +12,10 @@ use super::bounds::{
     MAX_UNASKED_DIGITS,
 };
 use crate::{
-    Limits, Message, Setting, api::result::WordedNote, backend::OPEN_FILES, text::thousands,
+    Limits, Message, Setting,
+    api::result::WordedNote,
+    backend::{OPEN_FILES, Scratch},
+    text::thousands,
 };
 
 /// The name of a type, module or package: too short and plain to carry an instruction.
@@ -118,6 +121,28 @@ fn missing_module(installed: &[Name]) -> Message {
 }
 
 impl Claim {
+    pub(crate) fn worded_in_workspace(&self, limits: &Limits) -> WordedNote {
+        match self {
+            Self::NotebookSyntax => note(
+                "notebook_syntax",
+                "This is plain Python, not a notebook: remove the lines that start with % or !.",
+            ),
+            Self::NoSpace => limit_reached(
+                "no_space",
+                format!(
+                    "A folder is full at {} MB, so files may be incomplete.",
+                    limits.scratch_mb()
+                ),
+                Setting::SCRATCH,
+            ),
+            Self::ReadOnly => note(
+                "read_only",
+                format!("Only {} can be written to.", Scratch::Executable.folders().join(", ")),
+            ),
+            _ => self.worded(limits),
+        }
+    }
+
     pub(crate) fn worded(&self, limits: &Limits) -> WordedNote {
         match self {
             Self::Unsendable { why, name, .. } => note(
@@ -238,6 +263,8 @@ pub(crate) enum Note {
     Interrupted { line: Option<u32> },
     WorkerLost,
     ContainerLost,
+    ContextLost,
+    ContextWasLost,
     Expired,
     LostBetweenSteps,
     LostByCancelling,
@@ -349,6 +376,15 @@ impl Note {
                 "container_lost",
                 "The session's state was lost: the next step starts clean, with no variables, \
                  imports or files made so far.",
+            ),
+            Self::ContextLost => note(
+                "context_lost",
+                "The context's process was lost: the next step starts with no variables or imports.",
+            ),
+            Self::ContextWasLost => note(
+                "context_lost",
+                "The context's process was lost. This step started without earlier variables or \
+                 imports. Files were kept.",
             ),
             Self::Expired => note(
                 "expired",

@@ -61,6 +61,7 @@ pub(crate) struct Program {
     /// If the host takes all of stdout as it comes, how much it will take before it interrupts.
     pub(crate) streamed_stdout: Option<u64>,
     pub(crate) listener: Option<Listener>,
+    pub(crate) is_context: bool,
 }
 
 impl Program {
@@ -96,6 +97,7 @@ impl Program {
             call: None,
             streamed_stdout: None,
             listener: request.listener,
+            is_context: false,
         };
         program.check_size()?;
         check_depth("the input", &program.input)?;

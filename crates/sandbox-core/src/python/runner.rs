@@ -19,6 +19,7 @@ use super::{
 use crate::{
     Error, ErrorKind, Limits, Request,
     api::{environment::Environment, limits::MB},
+    backend::Scratch,
     link::{
         connection::Capacity,
         container::{Hello, Role},
@@ -58,8 +59,16 @@ fn threads(limits: &Limits) -> u64 {
     limits.cpus().ceil() as u64
 }
 
+/// What the engine is told to start Python with.
+pub(crate) fn variables(limits: &Limits) -> Vec<(String, String)> {
+    let fixed = VARIABLES.map(|(name, value)| (name.to_owned(), value.to_owned()));
+    let threads = THREAD_VARIABLES.map(|name| (name.to_owned(), threads(limits).to_string()));
+    fixed.into_iter().chain(threads).collect()
+}
+
 #[derive(Debug)]
 pub(crate) struct Runner {
+    pub(crate) role: Role,
     /// The caller's variables, which the engine is not told.
     pub(crate) environment: Environment,
     pub(crate) reuse: bool,
@@ -82,9 +91,11 @@ impl Runner {
 #[async_trait]
 impl Purpose for Runner {
     fn environment(&self, limits: &Limits) -> Vec<(String, String)> {
-        let fixed = VARIABLES.map(|(name, value)| (name.to_owned(), value.to_owned()));
-        let threads = THREAD_VARIABLES.map(|name| (name.to_owned(), threads(limits).to_string()));
-        fixed.into_iter().chain(threads).collect()
+        variables(limits)
+    }
+
+    fn scratch(&self) -> Scratch {
+        Scratch::NoExec
     }
 
     fn hello(&self, limits: &Limits, has_time: bool) -> Hello {
@@ -103,7 +114,7 @@ impl Purpose for Runner {
             "bounds": bounds::for_guest(),
         });
         Hello {
-            role: Role::Runner,
+            role: self.role,
             capacity: CAPACITY,
             environment: self.environment.clone(),
             settings,

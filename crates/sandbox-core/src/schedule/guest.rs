@@ -2,13 +2,11 @@
 
 use std::time::Duration;
 
-use serde_json::json;
 use tokio::{task::yield_now, time::Instant};
 
 use crate::{
     Limits,
     link::container::{Container, PATIENCE},
-    patience::patiently,
 };
 
 /// A router may silently forget a connection that has been idle for longer.
@@ -38,9 +36,8 @@ impl Guest {
     }
 
     pub(crate) async fn answers_ping(&mut self) -> bool {
-        let mut lane = self.container.link.open(&json!({"type": "ping"}));
-        let answer = patiently(self.limits.slowed(PATIENCE), lane.receive()).await;
+        let has_answered = self.container.link.lanes.ping(self.limits.slowed(PATIENCE)).await;
         self.heard_at = Instant::now();
-        answer == Some(Ok(None))
+        has_answered
     }
 }

@@ -1,6 +1,9 @@
 //! Starts guests.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{
+    ops::Deref,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use async_trait::async_trait;
 use tokio::time::Instant;
@@ -9,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::guest::Guest;
 use crate::{
     Backend, Error, ErrorKind, Image, Limits,
-    backend::{Launch, Process},
+    backend::{Launch, Process, Scratch},
     link::container::{self, Census, Container, Hello, unusable},
 };
 
@@ -18,14 +21,17 @@ use crate::{
 pub(crate) trait Purpose: Send + Sync {
     fn environment(&self, limits: &Limits) -> Vec<(String, String)>;
 
+    fn scratch(&self) -> Scratch;
+
     fn hello(&self, limits: &Limits, has_time: bool) -> Hello;
 
     /// Does what can be done ahead of the first request.
     async fn prepare(&self, guest: &mut Guest, has_time: bool) -> Result<(), Error>;
 }
 
-pub(crate) struct Launcher {
-    backend: Box<dyn Backend>,
+/// A pool's launcher owns its backend. One that starts a single container may borrow it.
+pub(crate) struct Launcher<B = Box<dyn Backend>> {
+    backend: B,
     image: Image,
     purpose: Box<dyn Purpose>,
     /// The image has `python` and no `python3`.
@@ -35,9 +41,9 @@ pub(crate) struct Launcher {
     pub(super) closing: CancellationToken,
 }
 
-impl Launcher {
+impl<B: Deref<Target = dyn Backend>> Launcher<B> {
     pub(crate) fn new(
-        backend: Box<dyn Backend>,
+        backend: B,
         image: Image,
         purpose: impl Purpose + 'static,
         at_once: usize,
@@ -53,7 +59,7 @@ impl Launcher {
     }
 
     /// `has_time` is asked once the container runs, which is most of the wait.
-    pub(super) async fn launch(
+    pub(crate) async fn launch(
         &self,
         limits: Limits,
         has_time: impl Fn() -> bool,
@@ -78,6 +84,7 @@ impl Launcher {
             let command = container::command(if plain_python { "python" } else { "python3" });
             let mut launch = Launch::new(self.image.clone(), command, limits);
             launch.environment = self.purpose.environment(&limits);
+            launch.scratch = self.purpose.scratch();
             launch.withdrawn = self.closing.clone();
             match self.backend.launch(&launch).await {
                 Ok(process) => {

@@ -3,6 +3,7 @@
 
 mod fake;
 mod lying_guest;
+mod lying_workspace;
 mod pool;
 mod sessions;
 mod wire;

@@ -16,7 +16,7 @@ use tokio::io::AsyncReadExt;
 use super::{
     Policy, Progress, check_name, debian, dockerfile,
     host::{self, Tail},
-    tag,
+    pip, tag,
 };
 use crate::{
     client::{CALL_TIME, Client},
@@ -99,20 +99,26 @@ impl Builder<'_> {
             return Err(Fault::Build {
                 step,
                 cause,
-                remedy: "Set ATLAS_SANDBOX_BASE to another image.",
+                remedy: match steps.base {
+                    Some(_) => "Choose an image with CPython 3.10 or later.",
+                    None => "Set ATLAS_SANDBOX_BASE to another image.",
+                },
             });
         };
         let target = (python, machine, glibc.parse().unwrap_or(17));
         let packages = self.install_packages(steps, &base, target).await?;
 
-        let origin = if on_fallback { format!("packages of {system}") } else { base.name };
-        let text = format!(
-            "FROM {}\n{}LABEL {BASE_LABEL}={} {PYTHON_LABEL}={} {FALLBACK_LABEL}={on_fallback}\n",
+        let mut text = format!(
+            "FROM {}\n{}LABEL {PYTHON_LABEL}={} {FALLBACK_LABEL}={on_fallback}\n",
             packages.id,
             dockerfile::files(steps),
-            json!(origin),
             json!(python),
         );
+        // A user's image has this label only if it was built on a base that has all it stands for.
+        if steps.base.is_none() {
+            let origin = if on_fallback { format!("packages of {system}") } else { base.name };
+            text += &format!("LABEL {BASE_LABEL}={}\n", json!(origin));
+        }
         let image = self.run_dockerfile(name, &text, &steps.files, None).await?;
         (self.policy.listener)(Progress::Built(&image));
         Ok(image)
@@ -176,17 +182,17 @@ impl Builder<'_> {
         target: (&str, &str, u32),
     ) -> Result<ImageInfo, Fault> {
         let text = format!("FROM {}\n{}", base.id, dockerfile::packages(steps));
-        let name = tag("packages", &[&text]);
+        let name = tag("packages", &[&text, &pip::fingerprint(steps)?]);
         if let Some(image) = self.find(&name).await? {
             return Ok(image);
         }
         let wheels = tempfile::tempdir().map_err(|error| cannot_stage(&error))?;
         let mut download = Ok(String::new());
-        if !steps.pip_packages.is_empty() {
-            self.stage(&format!("Downloading {}", steps.pip_packages.join(", ")));
+        pip::stage(steps, wheels.path()).map_err(|error| cannot_stage(&error))?;
+        for arguments in pip::installs(steps) {
+            self.stage(&format!("Downloading {}", pip::named(&arguments)));
             let say = |line: &str| self.detail(line);
-            download =
-                host::download_wheels(&steps.pip_packages, target, wheels.path(), &say).await;
+            download = download.and(pip::download(&arguments, target, wheels.path(), &say).await);
         }
         self.stage("Installing packages");
         match (self.run_dockerfile(&name, &text, &[], Some(wheels.path())).await, download) {
@@ -225,8 +231,12 @@ impl Builder<'_> {
         let tail = Tail::default();
         let say = |line: &str| {
             let line = line.replace("\u{1b}[91m", "").replace("\u{1b}[0m", "");
-            tail.push(&line);
-            self.detail(&line);
+            // The builder's own bookkeeping tells a user nothing.
+            if !["--->", "Removing intermediate"].iter().any(|start| line.trim().starts_with(start))
+            {
+                tail.push(&line);
+                self.detail(&line);
+            }
         };
         match self.client.build(context.into(), name, proxies.collect(), say).await {
             Err(Fault::Refused { message, .. }) => {

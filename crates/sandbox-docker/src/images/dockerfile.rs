@@ -6,16 +6,17 @@
 use sandbox_core::backend::Steps;
 use serde_json::json;
 
+use super::pip;
 use crate::{ImageInfo, error::Fault};
 
 /// libnss-myhostname resolves `localhost` where `/etc/hosts` is empty.
 const INSTALL: &str = "set -e; export DEBIAN_FRONTEND=noninteractive; apt-get update; \
     apt-get install -y --no-install-recommends libnss-myhostname tzdata \"$@\"";
-const INSTALL_PIP: &str =
-    "; python3 -m pip --version || apt-get install -y --no-install-recommends python3-pip";
+const INSTALL_PIP: &str = "; python3 -c 'import ensurepip, pip' 2>/dev/null || \
+    apt-get install -y --no-install-recommends python3-pip python3-venv";
 const TIDY: &str = "; apt-get clean; rm -rf /var/lib/apt/lists/*";
 /// The host's pip has the user's mirrors and certificates, so its downloads are tried first.
-const PIP: &str = "export PIP_BREAK_SYSTEM_PACKAGES=1 PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore; \
+const PIP: &str = "cd /wheels; export PIP_BREAK_SYSTEM_PACKAGES=1 PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore; \
     python3 -m pip install --no-index --find-links /wheels \"$@\" || \
     python3 -m pip install --retries 1 \"$@\"";
 /// The official images ship no `.pyc` files, and a read-only root cannot cache them.
@@ -48,14 +49,23 @@ fn run_script(script: &str, arguments: &[String]) -> String {
 }
 
 pub(super) fn packages(steps: &Steps) -> String {
-    let needs_pip = !steps.pip_packages.is_empty();
+    let installs = pip::installs(steps);
+    let needs_pip = !installs.is_empty();
     let install = [INSTALL, if needs_pip { INSTALL_PIP } else { "" }, TIDY].concat();
-    let mut text =
-        format!("USER 0\nENTRYPOINT []\n{}", run_script(&install, &steps.debian_packages));
+    let mut text = "USER 0\nENTRYPOINT []\n".to_owned();
+    if steps.base.is_none() || !steps.debian_packages.is_empty() {
+        text += &run_script(&install, &steps.debian_packages);
+    } else if needs_pip {
+        // A user's image need not be Debian, if it has all that is needed.
+        text += &run_script(&format!("python3 -c 'import pip' 2>/dev/null || ({install})"), &[]);
+    }
     text += &format!("RUN {}\n", json!(["python3", "-c", COMPILE]));
     if needs_pip {
         text += "COPY wheels /wheels\n";
-        text += &run_script(&format!("({PIP}) && rm -r /wheels"), &steps.pip_packages);
+        for arguments in &installs {
+            text += &run_script(PIP, arguments);
+        }
+        text += &run_script("rm -r /wheels", &[]);
     }
     text
 }

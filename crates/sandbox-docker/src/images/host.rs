@@ -1,6 +1,6 @@
 //! The host's part in a build: its tools, and a lock. Nothing is installed on it.
 
-use std::{collections::VecDeque, fs, path::Path, process::Stdio, time::Duration};
+use std::{collections::VecDeque, fs, process::Stdio, time::Duration};
 
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, BufReader},
@@ -61,24 +61,6 @@ async fn read(stream: Option<impl AsyncRead + Unpin>, hear: &impl Fn(&str)) -> S
         text.extend([&line, "\n"]);
     }
     text
-}
-
-/// Downloads wheels for the image's Python, which need not be the host's.
-pub(super) async fn download_wheels(
-    requirements: &[String],
-    (python, machine, glibc): (&str, &str, u32),
-    folder: &Path,
-    say: &(impl Fn(&str) + Sync),
-) -> Result<String, String> {
-    let mut pip = Command::new("python3");
-    // In the user's own folder, `-m pip` would run any `pip.py` that is there.
-    pip.current_dir(folder).args(["-m", "pip", "download", "--only-binary=:all:", "--dest", "."]);
-    pip.args(["--python-version", python, "--progress-bar", "off"]);
-    let numbered = (17..=glibc).rev().map(|minor| format!("manylinux_2_{minor}"));
-    for platform in numbered.chain(["manylinux2014".to_owned()]) {
-        pip.arg(format!("--platform={platform}_{machine}"));
-    }
-    run(pip.args(requirements), say).await
 }
 
 /// Keeps two processes of one user from building at once. That would be safe, but twice the work.

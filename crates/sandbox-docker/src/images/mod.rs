@@ -7,6 +7,7 @@ mod build;
 mod debian;
 mod dockerfile;
 mod host;
+mod pip;
 
 use std::{
     collections::HashMap,
@@ -79,6 +80,10 @@ impl Images {
         }
         let info = Arc::new(match Source::from(image) {
             Source::Built(steps) => self.built(steps, afresh).await?,
+            Source::NamedOrBuilt(steps) => match self.named(&steps.name).await {
+                Err(Fault::NoImage(_)) => self.built(steps, afresh).await?,
+                found => found?,
+            },
             _ => self.named(&image.to_string()).await?,
         });
         lock(&self.known).insert(image.clone(), info.clone());
@@ -107,13 +112,19 @@ impl Images {
     async fn built(&self, steps: &Steps, afresh: bool) -> Result<ImageInfo, Fault> {
         dockerfile::check(steps)?;
         let (packages, files) = (dockerfile::packages(steps), dockerfile::files(steps));
-        let mut recipe = vec![self.policy.base.as_str(), debian::PACKAGES, &packages, &files];
+        let given_base = match &steps.base {
+            Some(name) => Some(self.named(name).await?),
+            None => None,
+        };
+        let base = given_base.as_ref().map_or(&self.policy.base, |base| &base.id);
+        let inputs = pip::fingerprint(steps)?;
+        let mut recipe = vec![base, debian::PACKAGES, &packages, &files, &inputs];
         recipe.extend(steps.files.iter().map(|(_, text)| text.as_str()));
         let tag = tag(&steps.name, &recipe);
         let existing = ImageInfo::find(&self.client, &tag).await?;
         let builder = self.builder();
         match existing {
-            None => builder.build(steps, &tag, None).await,
+            None => builder.build(steps, &tag, given_base).await,
             Some(image) if !image.on_fallback => Ok(image),
             Some(image) => {
                 let is_due = image.tagged.elapsed().is_ok_and(|age| age > RETRY_PULL_AFTER);

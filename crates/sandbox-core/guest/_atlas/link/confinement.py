@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 
-from _atlas import SCRATCH, kernel
+from _atlas import kernel
 
 IFF_UP = 1
 
 
-def observe() -> dict[str, object]:
+def observe(folders: list[str]) -> dict[str, object]:
     status = kernel.read("/proc/self/status")
-    scratch = os.statvfs(SCRATCH)
+    scratch = [os.statvfs(folder) for folder in folders]
     return {
         "pid": os.getpid(),
         "uid": os.geteuid(),
@@ -21,13 +21,18 @@ def observe() -> dict[str, object]:
         "no_new_privileges": kernel.field(status, b"NoNewPrivs:") == b"1",
         "seccomp": kernel.field(status, b"Seccomp:") == b"2",
         "read_only_root": bool(os.statvfs("/").f_flag & os.ST_RDONLY),
-        "no_exec_scratch": bool(scratch.f_flag & os.ST_NOEXEC),
-        "scratch_bytes": scratch.f_blocks * scratch.f_frsize,
+        "no_exec_scratch": all(mount.f_flag & os.ST_NOEXEC for mount in scratch),
+        "scratch_bytes": max(size_of(mount) for mount in scratch),
         "network": has_network(),
         "memory_bytes": limit("memory.max", "memory/memory.limit_in_bytes"),
         "pids": limit("pids.max", "pids/pids.max"),
         "milli_cpus": milli_cpus(),
     }
+
+
+def size_of(mount: os.statvfs_result) -> int:
+    """A file system in memory that has no limit says that it has no blocks."""
+    return mount.f_blocks * mount.f_frsize or 1 << 62
 
 
 def has_network() -> bool:

@@ -19,10 +19,12 @@ class Handshake:
         hello = plain.loads(kernel.read_exactly(reader, length))
         self.role: str = hello["role"]
         self.settings: dict[str, Any] = hello["settings"]
+        # Those that can be written to. The first is the working directory.
+        self.folders: list[str] = hello["folders"]
         self.link = Link(reader, writer, hello["window"], hello["max_payload"])
         self.lane = Lane(self.link, number)
         # Observed now, so that no guard that we add can pass for one of the engine's.
-        self.facts = plain.dumps(confinement.observe())
+        self.facts = plain.dumps(confinement.observe(self.folders))
 
     def answer(self) -> None:
         """Tells the host that we are ready."""

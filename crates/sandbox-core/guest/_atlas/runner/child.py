@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import os
 
-from _atlas import kernel
+from _atlas import kernel, processes
 from _atlas.worker.mailbox import Mailbox
 from _atlas.worker.main import FAILED, LOADED, Worker
 
@@ -68,12 +68,12 @@ class Child:
         """Ends every process but the supervisor, and tells whether any outlived the worker."""
         self.reap()
         if self.wait_status is None:
-            kernel.signal_all(kernel.SIGSTOP)
+            processes.pause_others()
             os.kill(self.pid, kernel.SIGKILL)
             while self.wait_status is None:
                 self._collect(0)
             self.reap()
-        any_left = kernel.signal_all(kernel.SIGKILL)
+        any_left = processes.kill_others()
         if any_left:
             self.reap(flags=0)
         return any_left

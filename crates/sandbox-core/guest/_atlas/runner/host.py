@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import select
 
-from _atlas import kernel, plain
+from _atlas import plain, processes
 from _atlas.link import frames
 from _atlas.runner.protocol import INTERRUPT
 
@@ -103,10 +103,10 @@ class Host:
     def _wait(self, events: select.poll) -> list[tuple[int, int]]:
         if ready := events.poll(MOMENT_MS):
             return ready
-        kernel.signal_all(kernel.SIGSTOP)
+        processes.pause_others()
         ready = events.poll(self.idle_ms)
         if not ready:
             os._exit(0)
         if self.resumes_others:
-            kernel.signal_all(kernel.SIGCONT)
+            processes.resume_others()
         return ready

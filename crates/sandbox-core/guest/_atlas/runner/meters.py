@@ -5,11 +5,14 @@ from __future__ import annotations
 import os
 from time import process_time_ns
 
-from _atlas import kernel
+from _atlas import IS_CONTEXT, kernel, processes
 
 # A container this near its limit, with this little of any file left in memory, is starving.
 MARGIN = 2 << 20
 STARVING_FAULTS = 20
+# A workspace's PID 1 ends starvation for all its contexts. It tells them how many processes it has
+# killed in its name, after this, which any process can read and no other can change.
+INIT_NAME = b"init:"
 
 
 class Counter:
@@ -47,6 +50,8 @@ class Meters:
 
     def counts(self) -> tuple[int, int]:
         """Processes killed for want of memory, and forks refused."""
+        if IS_CONTEXT:
+            self.own_kills = int(kernel.read("/proc/1/comm").removeprefix(INIT_NAME))
         return self.oom_kills.read() + self.own_kills, self.forks_refused.read()
 
     def last_pid(self) -> int:
@@ -55,7 +60,7 @@ class Meters:
 
     def cpu_us(self) -> int:
         """The CPU time of every process but this one."""
-        if self.cpu.fd < 0:
+        if self.cpu.fd < 0 or IS_CONTEXT:
             return cpu_us_by_process()
         # Asking for ours also brings the container's count up to date.
         own_us = process_time_ns() // 1000
@@ -68,7 +73,7 @@ class Meters:
         evicted again. The kernel counts that as progress, for so long that the run would time out.
         """
         before, self.faults = self.faults, None
-        if self.memory.read() < self.memory_limit - MARGIN:
+        if IS_CONTEXT or self.memory.read() < self.memory_limit - MARGIN:
             return
         table = kernel.read(kernel.CGROUP + "memory.stat", kernel.CGROUP + "memory/memory.stat")
         names = (b"active_file", b"inactive_file", b"pgmajfault")
@@ -78,20 +83,28 @@ class Meters:
         self.faults = faults
         if before is not None and faults - before > STARVING_FAULTS:
             try:
-                os.kill(int(max(other_processes(), key=resident_pages)), kernel.SIGKILL)
+                largest = int(max(processes.others(), key=resident_pages))
+                self.announce(self.own_kills + 1)
+                os.kill(largest, kernel.SIGKILL)
             except (ValueError, ProcessLookupError):
                 return
             self.own_kills += 1
             self.faults = None
 
+    def announce(self, kills: int) -> None:
+        """Is called just before a kill. A runner has nobody to tell."""
 
-def other_processes() -> list[str]:
-    return [name for name in os.listdir(kernel.PROC) if name.isdigit() and name != "1"]
+
+class SharedMeters(Meters):
+    """For a workspace's PID 1."""
+
+    def announce(self, kills: int) -> None:
+        kernel.set_name(INIT_NAME + b"%d" % kills)
 
 
 def cpu_us_by_process() -> int:
-    """For a runtime that shows no cgroup: the processes that live, and all that were waited for."""
-    tables = (kernel.read(f"/proc/{pid}/stat") for pid in other_processes())
+    """Where no cgroup is the code's alone: the processes that live, and all that were reaped."""
+    tables = (kernel.read(f"/proc/{pid}/stat") for pid in processes.others())
     ticks = sum(int(n) for table in tables for n in table.rpartition(b")")[2].split()[11:15])
     times = os.times()
     return int(

@@ -5,13 +5,11 @@ from __future__ import annotations
 import os
 import sys
 
-from _atlas import kernel
+from _atlas import IS_CONTEXT, fonts, kernel
 from _atlas.runner import residue
 from _atlas.worker import imports, preloaded, preloading
 
 HOME = "/opt/atlas-sandbox"
-# MPLCONFIGDIR, from scratch.
-FONT_CACHE = ".cache/matplotlib"
 
 
 def load(names: list[str], own: bool) -> None:
@@ -19,24 +17,15 @@ def load(names: list[str], own: bool) -> None:
     # Our own modules have all been imported.
     del sys.meta_path[0]
     preloaded.hide()
-    has_fonts = os.path.isdir(f"{HOME}/matplotlib")
-    if has_fonts:
-        copy_font_cache()
+    # A context finds the copy that its workspace made.
+    has_fonts = not IS_CONTEXT and fonts.copy_cache()
     more(names + (kernel.read(f"{HOME}/preload").decode().split() if own else []))
     if has_fonts and "matplotlib.pyplot" in preloaded.hidden:
-        residue.wipe(os.path.dirname(FONT_CACHE))
-        os.rmdir(os.path.dirname(FONT_CACHE))
+        residue.wipe(os.path.dirname(fonts.CACHE))
+        os.rmdir(os.path.dirname(fonts.CACHE))
 
 
 def more(names: list[str]) -> None:
     if names:
         preloading.load(names)
     imports.forget_scratch()
-
-
-def copy_font_cache() -> None:
-    # matplotlib rejects a read-only folder, and takes seconds to build the cache anew.
-    os.makedirs(FONT_CACHE)
-    for name in os.listdir(f"{HOME}/matplotlib"):
-        with open(f"{FONT_CACHE}/{name}", "wb") as file:
-            file.write(kernel.read(f"{HOME}/matplotlib/{name}"))

@@ -1,4 +1,4 @@
-"""PID 1: takes requests from the host, has a worker run each, and reports what it observed.
+"""Takes requests from the host, has a worker run each, and reports what it observed.
 
 It never runs the code, and holds a run's data only in memory that its workers do not inherit.
 """
@@ -9,7 +9,7 @@ import os
 import sys
 from time import monotonic
 
-from _atlas import SCRATCH, bounds, kernel, plain
+from _atlas import IS_CONTEXT, WORKDIR, bounds, kernel, plain, processes
 from _atlas.link.lanes import BYTES
 from _atlas.runner import preload, protocol, residue, scratch, shield
 from _atlas.runner.child import Child, Signals
@@ -30,10 +30,11 @@ if TYPE_CHECKING:
 def main(handshake: Handshake) -> None:
     settings = handshake.settings
     vars(bounds).update(settings["bounds"])
-    os.chdir(SCRATCH)
+    os.chdir(WORKDIR)
     worker = Worker(settings)
     preload.load(settings["imports"], own=settings["import_own"])
-    shield.install()
+    if not IS_CONTEXT:
+        shield.install()
     supervisor = Supervisor(Host(handshake.link, settings["idle_s"]), worker, settings)
     handshake.answer()
     supervisor.serve()
@@ -133,7 +134,7 @@ class Supervisor:
         # Dealing with an idle worker would take as long again as a short run, so that comes later.
         halt.worker_is_idle = is_done and self.meters.last_pid() == child.pid
         if halt.worker_is_kept and not halt.worker_is_idle:
-            kernel.signal_all(kernel.SIGSTOP)
+            processes.pause_others()
         elif not halt.worker_is_idle:
             halt.left_running = child.kill_all() and ended_by_itself
         halt.wait_status = child.wait_status
@@ -172,8 +173,10 @@ class Supervisor:
             self.host.send(protocol.MAIL, piece)
         if may_wipe and self.baseline is not None:
             return self.baseline.restore(self.host, order, inputs, self.bytes_out)
-        self.scratch.take_as_known(inputs)
-        self.scratch.send_changes(self.host, order.with_contents)
+        # In a workspace, nothing tells the code's changes from those of commands.
+        if not IS_CONTEXT:
+            self.scratch.take_as_known(inputs)
+            self.scratch.send_changes(self.host, order.with_contents)
         return False
 
     def end(self, account: dict[str, object]) -> None:
@@ -186,7 +189,7 @@ class Supervisor:
             scratch.remove_program(order.program)
         elif halt.worker_is_idle:
             # Nothing runs between steps, so the time limit covers threads and timers too.
-            kernel.signal_all(kernel.SIGSTOP)
+            processes.pause_others()
         if halt.worker_is_kept:
             self.child.begin_anew(is_used=order.lifetime.is_step)
         elif order.lifetime.is_step or is_reusable:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 from time import monotonic, monotonic_ns, process_time
 
-from _atlas import kernel
-from _atlas.runner.meters import other_processes
+from _atlas import kernel, processes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -58,7 +57,7 @@ class Usage:
         passed, self.looked_at = now - self.looked_at, now
         worker, runnable, allowed = str(self.child.pid), 0, 0
         is_alone = self.meters.last_pid() == self.child.pid
-        for pid in [worker] if is_alone else other_processes():
+        for pid in [worker] if is_alone else processes.others():
             for status in self._threads(pid, is_alone):
                 if kernel.field(status, b"State:") == b"R":
                     runnable += 1

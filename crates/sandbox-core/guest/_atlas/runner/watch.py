@@ -6,7 +6,7 @@ import os
 import select
 from time import monotonic
 
-from _atlas import kernel
+from _atlas import kernel, processes
 from _atlas.runner import protocol
 from _atlas.runner.output import Output, WholeOutput
 from _atlas.runner.usage import Usage
@@ -71,7 +71,7 @@ class Watch:
         is_wanted = is_taken = not self.host.has_interrupted
         is_slow = is_wanted and self.order.worker_bytes > worker.QUICK_TO_LOAD
         if is_slow:
-            kernel.signal_all(kernel.SIGCONT)
+            processes.resume_others()
         elif is_wanted:
             self._start_clock()
         self.host.resumes_others = is_slow
@@ -87,7 +87,7 @@ class Watch:
         self.host.resumes_others = False
         if is_wanted and not is_slow:
             # The pipe holds all of a short request, so the worker is woken only once.
-            kernel.signal_all(kernel.SIGCONT)
+            processes.resume_others()
         return is_wanted
 
     def _give(self, data: bytes | memoryview) -> bool:

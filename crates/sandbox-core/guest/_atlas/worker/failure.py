@@ -9,7 +9,7 @@ import sys
 from _io import StringIO
 from sys import __excepthook__ as default_hook
 
-from _atlas import bounds, plain
+from _atlas import IS_CONTEXT, bounds, plain
 from _atlas.worker import imports, preloaded, stack
 
 TYPE_CHECKING = False
@@ -124,6 +124,8 @@ def describe(error: BaseException, filename: str, is_step: bool) -> tuple[str, d
 
 def is_own_program(path: object) -> bool:
     """Whether the mode of a file allows us everything, so that only its mount can refuse."""
+    if IS_CONTEXT:  # A workspace's mounts never do.
+        return False
     try:
         status = os.stat(path) if isinstance(path, str | bytes | os.PathLike) else None
     except (OSError, ValueError):

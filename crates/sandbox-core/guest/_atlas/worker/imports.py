@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 from os import listdir
-from os.path import abspath
+from os.path import abspath, isdir
 
-from _atlas import SCRATCH
+from _atlas import SCRATCH, WORKDIR
 from _atlas.worker import preloaded
 
 TYPE_CHECKING = False
@@ -21,7 +21,7 @@ class FreshFinder:
     """Finds a file that was written in the same clock tick as the last look at its folder."""
 
     def __init__(self) -> None:
-        self.finder: FileFinder = sys.path_hooks[-1](SCRATCH)  # type: ignore[assignment]
+        self.finder: FileFinder = sys.path_hooks[-1](WORKDIR)  # type: ignore[assignment]
 
     def find_spec(self, name: str, target: ModuleType | None = None) -> ModuleSpec | None:
         self.finder.invalidate_caches()
@@ -44,14 +44,14 @@ _finder = FreshFinder()
 
 def add_scratch() -> None:
     if not getattr(sys.flags, "safe_path", False):
-        sys.path.insert(0, SCRATCH)
-    sys.path_importer_cache[SCRATCH] = _finder
+        sys.path.insert(0, WORKDIR)
+    sys.path_importer_cache[WORKDIR] = _finder
 
 
 def add_folders(python_path: str) -> None:
     """Does with a request's PYTHONPATH what Python does with its own."""
     folders = [abspath(folder) for folder in python_path.split(":")]
-    at = int(sys.path[:1] == [SCRATCH])
+    at = int(sys.path[:1] == [WORKDIR])
     sys.path[at:at] = [folder for folder in folders if folder not in sys.path[at:]]
 
 
@@ -61,12 +61,28 @@ def forget_scratch() -> None:
         del sys.path_importer_cache[folder]
 
 
+def look_again() -> None:
+    """In a workspace, a command may have installed a package since the last step."""
+    site = sys.modules["site"]
+    if site.ENABLE_USER_SITE and isdir(site.USER_SITE) and site.USER_SITE not in sys.path:
+        known = len(sys.path)
+        site.addsitedir(site.USER_SITE)
+        # As at a start, the user's packages come before the image's.
+        first = min([known, *(at for at, name in enumerate(sys.path) if name.endswith("-packages"))])
+        sys.path[first:] = sys.path[known:] + sys.path[first:known]
+    for folder, finder in list(sys.path_importer_cache.items()):
+        if finder is None:
+            del sys.path_importer_cache[folder]
+        elif isinstance(finder, FileFinder):
+            finder.invalidate_caches()
+
+
 def installed() -> dict[str, str]:
     """Lists distributions and their versions from folder names, faster than `importlib` does."""
     found: dict[str, str] = {}
     for folder in sys.path:
         try:
-            entries = [] if folder == SCRATCH else listdir(folder)
+            entries = [] if folder == WORKDIR else listdir(folder)
         except (OSError, TypeError):
             continue
         for entry in entries:

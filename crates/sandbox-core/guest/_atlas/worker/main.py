@@ -8,7 +8,7 @@ import sys
 from os import _exit, fstat, getpid, write
 from time import tzset
 
-from _atlas import kernel
+from _atlas import IS_CONTEXT, kernel
 from _atlas.worker import ending, figures, imports, preloaded, streams, workdir
 from _atlas.worker.request import REQUESTS, Request, read_exactly, read_json, save_program
 from _atlas.worker.script import Script
@@ -38,10 +38,7 @@ class Worker:
     mail: Mailbox
 
     def __init__(self, settings: dict[str, Any]) -> None:
-        # The engine can only set these to nothing.
-        for name in ("PYTHONHOME", "PYTHONPYCACHEPREFIX"):
-            if os.environ.get(name) == "":
-                del os.environ[name]
+        kernel.drop_empty_variables()
         # `Pool()` sizes itself by this, and a large host has more cores than we allow processes.
         cpus = min(os.cpu_count() or 1, max(4, settings["threads"]))
         os.cpu_count = lambda: cpus
@@ -77,6 +74,8 @@ class Worker:
         os.dup2(marks, MARKS, inheritable=False)
         kernel.set_dumpable(True)
         kernel.restore_signals()
+        if IS_CONTEXT:
+            os.setpgid(0, 0)
         # When memory runs out the kernel should pick this process, and not the one that reports it.
         kernel.adjust("self/oom_score_adj", b"1000")
         os.closerange(3, REQUESTS)
@@ -134,6 +133,8 @@ class Worker:
             tzset()
             if python_path := request.environment.get("PYTHONPATH"):
                 imports.add_folders(python_path)
+        if IS_CONTEXT:
+            imports.look_again()
         sys.argv[:] = [request.program]
         sys.orig_argv[1:] = [request.program]
         save_program(f"{workdir.quickest_path()}/{request.program}", request.code)

@@ -8,7 +8,7 @@ from os import close, fstat, ftruncate, unlink, utime
 from os import open as open_descriptor
 from stat import S_ISREG
 
-from _atlas import SCRATCH, kernel, plain
+from _atlas import IS_CONTEXT, SCRATCH, kernel, plain
 from _atlas.worker import workdir
 
 TYPE_CHECKING = False
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 # Our descriptors sit far above those that the code will be given.
 REQUESTS = 1000
+# The contexts of a workspace all keep their programs in one folder.
+PROGRAM_PREFIX = f".{os.getpid()}" if IS_CONTEXT else ""
 
 
 def read_exactly(size: int) -> bytearray:
@@ -42,7 +44,7 @@ class Request:
     def __init__(self) -> None:
         header_bytes = int.from_bytes(read_exactly(4), "big")
         header = read_json(header_bytes)
-        self.program: str = header["program"]
+        self.program: str = PROGRAM_PREFIX + header["program"]
         self.lifetime: str = header["lifetime"]
         self.is_plain: bool = header["plain"]
         self.capture: bool = header["capture"]

@@ -1,1 +1,1 @@
-"""PID 1 of a container that runs several programs at once, such as the browser."""
+"""PID 1 of a workspace: many commands at once, live files, and ports."""

@@ -209,7 +209,8 @@ fn notes(
     let mut notes = Notes::default();
     let Some(end) = end else {
         if is_step {
-            notes.add(Note::ContainerLost.worded(limits));
+            let note = if program.is_context { Note::ContextLost } else { Note::ContainerLost };
+            notes.add(note.worded(limits));
         }
         return notes;
     };
@@ -247,6 +248,7 @@ fn notes(
             Claim::StrayFence if program.mode == Mode::Plain => {
                 notes.add(Note::FenceInPlainMode.worded(limits));
             }
+            _ if program.is_context => notes.add(claim.worded_in_workspace(limits)),
             _ => notes.add(claim.worded(limits)),
         }
     }

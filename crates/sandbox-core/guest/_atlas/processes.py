@@ -1,0 +1,78 @@
+"""The other processes that a supervisor answers for.
+
+For PID 1 that is all of them. A context shares its workspace with commands, so for its supervisor
+it is only those of its own session, and they are never paused.
+"""
+
+from __future__ import annotations
+
+import os
+
+from _atlas import IS_CONTEXT, kernel
+
+# A process can leave a group that is being killed, but only by being quicker each time.
+KILLING_ROUNDS = 8
+
+
+def groups_in(session: int) -> dict[str, int]:
+    """The living processes of a session, each with its group."""
+    found = {}
+    for pid in filter(str.isdigit, os.listdir(kernel.PROC)):
+        fields = kernel.read(f"{pid}/stat", under=kernel.PROC).rpartition(b")")[2].split()
+        # A process whose first thread has ended looks dead, while the others run.
+        if fields and int(fields[3]) == session and (fields[0] != b"Z" or fields[17] != b"1"):
+            found[pid] = int(fields[2])
+    return found
+
+
+def signal_group(group: int, signal: int) -> bool:
+    """Tells whether the group has any process."""
+    try:
+        os.killpg(group, signal)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+def kill_session(session: int, spared_group: int = 0) -> bool:
+    """Shells and `timeout` make groups of their own. Tells whether there was any process."""
+    killed = {spared_group}
+    for _ in range(KILLING_ROUNDS):
+        groups = set(groups_in(session).values()) - killed
+        if not groups:
+            break
+        for group in groups:
+            signal_group(group, kernel.SIGKILL)
+        killed |= groups
+    return len(killed) > 1
+
+
+def others() -> list[str]:
+    own = os.getpid()
+    pids = groups_in(own) if IS_CONTEXT else filter(str.isdigit, os.listdir(kernel.PROC))
+    return [pid for pid in pids if int(pid) != own]
+
+
+def kill_others() -> bool:
+    """Tells whether there was any."""
+    if IS_CONTEXT:
+        return kill_session(os.getpid(), spared_group=os.getpid())
+    return _signal_all(kernel.SIGKILL)
+
+
+def pause_others() -> None:
+    if not IS_CONTEXT:
+        _signal_all(kernel.SIGSTOP)
+
+
+def resume_others() -> None:
+    if not IS_CONTEXT:
+        _signal_all(kernel.SIGCONT)
+
+
+def _signal_all(signal: int) -> bool:
+    try:
+        os.kill(-1, signal)
+    except ProcessLookupError:
+        return False
+    return True

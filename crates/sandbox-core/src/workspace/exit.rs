@@ -1,0 +1,106 @@
+//! How a command ended.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::{Limits, Message, Setting, backend::Scratch};
+
+const SIGKILL: i32 = 9;
+
+/// What PID 1 observed.
+#[derive(Debug, Deserialize)]
+pub(super) struct Observed {
+    wait_status: u16,
+    timed_out: bool,
+    duration_us: u64,
+    out_of_memory: bool,
+    out_of_processes: bool,
+    full_folders: Vec<String>,
+}
+
+/// How a command's first process ended.
+#[derive(Debug, Clone)]
+pub struct Exit {
+    wait_status: u16,
+    timed_out: bool,
+    duration: Duration,
+    out_of_memory: bool,
+    out_of_processes: bool,
+    full_folders: Vec<&'static str>,
+    limits: Limits,
+}
+
+impl Exit {
+    pub(super) fn new(seen: Observed, limits: Limits) -> Self {
+        let mut full_folders = Scratch::Executable.folders().to_vec();
+        full_folders.retain(|folder| seen.full_folders.iter().any(|full| full == folder));
+        Self {
+            wait_status: seen.wait_status,
+            // It may have ended by itself just as its time did.
+            timed_out: seen.timed_out && i32::from(seen.wait_status & 0x7f) == SIGKILL,
+            duration: Duration::from_micros(seen.duration_us),
+            out_of_memory: seen.out_of_memory,
+            out_of_processes: seen.out_of_processes,
+            full_folders,
+            limits,
+        }
+    }
+
+    /// Whether it exited with 0.
+    pub fn success(&self) -> bool {
+        self.code() == 0
+    }
+
+    /// Its status as a shell gives it: 128 more than the number of a signal that killed it.
+    pub fn code(&self) -> i32 {
+        self.signal().map_or(i32::from(self.wait_status >> 8), |signal| 128 + signal)
+    }
+
+    /// The signal that killed it.
+    pub fn signal(&self) -> Option<i32> {
+        Some(i32::from(self.wait_status & 0x7f)).filter(|&signal| signal != 0)
+    }
+
+    /// Whether it was killed at its time limit.
+    pub fn timed_out(&self) -> bool {
+        self.timed_out
+    }
+
+    /// Whether a process was killed for want of memory while it ran. All commands share the
+    /// memory and the largest process is killed, so that may have been another command's.
+    pub fn out_of_memory(&self) -> bool {
+        self.out_of_memory
+    }
+
+    /// Its wall time.
+    pub fn duration(&self) -> Duration {
+        self.duration
+    }
+
+    /// A sentence on each of the workspace's limits that was reached while it ran.
+    pub fn notes(&self) -> Vec<Message> {
+        let limits = &self.limits;
+        let mut reached = Vec::new();
+        if self.out_of_memory {
+            let text = format!(
+                "The workspace ran out of its {} MB of memory, which files count towards, and its \
+                 largest process was killed.",
+                limits.memory_mb()
+            );
+            reached.push((text, Setting::MEMORY));
+        }
+        if self.out_of_processes {
+            let text = format!("The limit of {} processes and threads was reached.", limits.pids());
+            reached.push((text, Setting::PIDS));
+        }
+        for folder in &self.full_folders {
+            reached.push((
+                format!("{folder} is full at {} MB.", limits.scratch_mb()),
+                Setting::SCRATCH,
+            ));
+        }
+        let advised = |(text, limit)| Message::from(text).advise(" Raise it with {}.", [limit]);
+        reached.into_iter().map(advised).collect()
+    }
+}

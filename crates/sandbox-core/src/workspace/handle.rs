@@ -1,0 +1,173 @@
+//! A workspace, and the task that owns its container.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use tokio::{sync::Semaphore, time::sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    capture::CommandOutput,
+    child::{Child, CommandInfo},
+    client::{self, Client},
+    command::Command,
+    context::Contexts,
+    fs::Fs,
+    order::Order,
+    ports::{self, ExposedPort, Listener},
+};
+use crate::{
+    Error, ErrorKind, Limits, Message, Sandbox, Session, Setting,
+    api::environment::Environment,
+    link::{cause::Cause, container::Container, lane::Lane},
+};
+
+/// A command may be silent for days, so only a ping can find a container that has hung.
+const PING_EVERY: Duration = Duration::from_secs(5);
+
+/// A container with a shell, live files and background work. Clones share it, and any number of
+/// calls may be under way at once.
+///
+/// It is confined as a run is, except that programs in its writable folders can be executed. It
+/// ends when the last clone is dropped, with every command and context.
+#[derive(Clone)]
+pub struct Workspace(Arc<Inner>);
+
+struct Inner {
+    client: Client,
+    environment: Environment,
+    listeners: Arc<Semaphore>,
+    gone: CancellationToken,
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.client.lanes.end(Cause::ShutDown);
+    }
+}
+
+impl Workspace {
+    /// Also gives the work of keeping the container, which ends once that has been removed.
+    pub(super) fn new(
+        container: Container,
+        limits: Limits,
+        environment: Environment,
+    ) -> (Self, impl Future<Output = ()> + Send) {
+        let client = Client::new(container.link.lanes.clone(), limits);
+        let gone = CancellationToken::new();
+        let keeping = keep(container, client.clone(), gone.clone());
+        let listeners = Arc::new(Semaphore::new(1));
+        (Self(Arc::new(Inner { client, environment, listeners, gone })), keeping)
+    }
+
+    /// Runs a command in the [foreground](Command::foreground), and returns when it exits. What it
+    /// leaves running goes on. Dropping the future kills it.
+    pub async fn exec(&self, command: Command) -> Result<CommandOutput, Error> {
+        CommandOutput::of(&self.0.client, command).await
+    }
+
+    /// Starts a command. Unless it has a time limit, it may run for as long as the workspace lasts.
+    pub async fn spawn(&self, command: Command) -> Result<Child, Error> {
+        Child::spawn(&self.0.client, command).await
+    }
+
+    /// Lists the commands that are running or have left a process that holds their output, and the
+    /// last 32 background commands that have ended.
+    pub async fn commands(&self) -> Result<Vec<CommandInfo>, Error> {
+        CommandInfo::all(&self.0.client).await
+    }
+
+    /// Follows one of those. Its streams start with the output that has been kept.
+    pub async fn attach(&self, pid: u32) -> Result<Child, Error> {
+        Child::attach(&self.0.client, pid).await
+    }
+
+    /// Kills every process, however it was started. This is the way back from a fork bomb. Files
+    /// stay, and contexts lose their variables.
+    pub async fn kill_all(&self) -> Result<(), Error> {
+        self.0.client.tell(&Order::KillAll).await
+    }
+
+    /// Its files.
+    pub fn fs(&self) -> Fs<'_> {
+        Fs(&self.0.client)
+    }
+
+    /// Opens a Python context with this working directory, such as `"."`. It starts at its first
+    /// step.
+    ///
+    /// It is a session that shares the workspace's files and limits. So a step lists no files, a
+    /// reset keeps them, and threads and processes run on between steps.
+    pub fn python(&self, current_dir: impl Into<String>) -> Session {
+        let backend = Contexts { client: self.0.client.clone(), folder: current_dir.into() };
+        Sandbox::builder(backend).limits(self.limits()).context(self.0.environment.clone())
+    }
+
+    /// Connects to a port of its loopback.
+    pub async fn connect(&self, port: u16) -> Result<Lane, Error> {
+        ports::connect(&self.0.client, port).await
+    }
+
+    /// Makes a port of its loopback reachable at `host_port` of the host's 127.0.0.1, or with 0 at
+    /// any that is free. Every user of the host can connect to that.
+    pub async fn expose(&self, port: u16, host_port: u16) -> Result<ExposedPort, Error> {
+        ExposedPort::open(&self.0.client, port, host_port).await
+    }
+
+    /// Takes a port of its loopback, so that programs inside can connect to the host's own code.
+    /// There can be one at a time.
+    pub async fn listen(&self, port: u16) -> Result<Listener, Error> {
+        let only_one = self.0.listeners.clone().try_acquire_owned();
+        let only_one = only_one.map_err(|_| {
+            Error::new(ErrorKind::Busy, "the workspace has a listener; drop it first")
+        })?;
+        Listener::open(&self.0.client, port, only_one).await
+    }
+
+    /// Its limits. All commands share the memory, scratch, CPUs and processes.
+    pub fn limits(&self) -> Limits {
+        self.0.client.limits
+    }
+
+    /// Ends it for every clone, and returns once its container is gone.
+    pub async fn close(&self) {
+        self.0.client.lanes.end(Cause::ShutDown);
+        self.0.gone.cancelled().await;
+    }
+}
+
+impl fmt::Debug for Workspace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Workspace").field("limits", &self.limits()).finish_non_exhaustive()
+    }
+}
+
+async fn keep(container: Container, client: Client, gone: CancellationToken) {
+    let _gone = gone.drop_guard();
+    let lanes = &client.lanes;
+    let until_silent = async {
+        loop {
+            sleep(PING_EVERY).await;
+            if !lanes.ping(client.patience()).await {
+                return lanes.end(Cause::Silent);
+            }
+        }
+    };
+    tokio::select! {
+        () = lanes.until_ended() => {}
+        () = until_silent => {}
+    }
+    let cause = lanes.ended().unwrap_or(Cause::Silent);
+    tracing::debug!(%cause, "a workspace ended");
+    let loss = if cause == Cause::Disconnected && container.ending().await.out_of_memory {
+        let text = format!(
+            "the workspace was lost, and its files with it: they filled its {} MB of memory",
+            client.limits.memory_mb()
+        );
+        let message = Message::from(text).advise("; raise it with {}", [Setting::MEMORY]);
+        Error::from_message(ErrorKind::Unavailable, message)
+    } else {
+        client::loss(cause)
+    };
+    let _ = client.loss.set(loss);
+    container.remove().await;
+}

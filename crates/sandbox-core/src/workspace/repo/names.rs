@@ -1,0 +1,64 @@
+//! Which names and links from inside a workspace may reach the host's repository.
+
+use crate::api::file::GuestPath;
+
+/// macOS leaves these out when it compares names.
+fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{206a}'..='\u{206f}' | '\u{feff}')
+}
+
+/// Whether some file system takes this for `.git`.
+pub(super) fn is_git_folder(name: &str) -> bool {
+    let name = name.replace(is_invisible, "").to_lowercase();
+    // Windows drops dots and spaces at the end, has short names, and reads `:` as a stream.
+    let stem = name.split(':').next().unwrap_or_default().trim_end_matches(['.', ' ']);
+    matches!(stem, ".git" | "git~1")
+}
+
+pub(super) fn is_safe(path: &str) -> bool {
+    GuestPath::parse(path).is_ok()
+        && !path.contains(char::REPLACEMENT_CHARACTER)
+        && !path.split('/').any(is_git_folder)
+}
+
+/// Whether a link at `path` leads to a place in the repository, and outside `.git`.
+///
+/// After a name, `..` could go anywhere, since that name may be a link too. So it may only lead.
+pub(super) fn link_stays_inside(path: &str, target: &str) -> bool {
+    let mut parts = target.split('/').filter(|part| !matches!(*part, "" | ".")).peekable();
+    let ups = std::iter::from_fn(|| parts.next_if_eq(&"..")).count();
+    !target.is_empty()
+        && !target.starts_with('/')
+        && !target.contains(|c: char| c.is_control() || c == '\\')
+        && ups <= path.matches('/').count()
+        && parts.all(|part| part != ".." && !is_git_folder(part))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_spelling_of_the_git_folder_is_safe() {
+        for path in
+            [".git", "a/.GIT/b", ".git. /b", "GIT~1/b", ".g\u{200c}it/b", ".git::x/b", "../a"]
+        {
+            assert!(!is_safe(path), "{path}");
+        }
+        assert!([".gitignore", "a.git/b", ".github/ci.yml"].into_iter().all(is_safe));
+    }
+
+    #[test]
+    fn a_link_may_climb_only_as_far_as_the_top() {
+        for (path, target, stays) in [
+            ("a/link", "../b/c", true),
+            ("link", "./b/", true),
+            ("a/link", "../../b", false),
+            ("link", "here/../b", false),
+            ("link", "/etc/passwd", false),
+            ("a/link", "../.git/hooks", false),
+        ] {
+            assert_eq!(link_stays_inside(path, target), stays, "{target}");
+        }
+    }
+}
