@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Approver, BuiltinTool, Context, DenyAll, Ending, Error, Event, Model, Outcome, Tool, ToolError,
-    ToolOutput, Usage,
+    ToolOutput, Toolset, Usage,
     context::Listener,
     model::response::{Response, text_of},
     settings::{MAX_STEPS, MAX_TOKENS},
@@ -26,7 +26,7 @@ pub struct Agent {
     model: Box<dyn Model>,
     instructions: Option<String>,
     pub(crate) briefing: Option<String>,
-    tools: Vec<Box<dyn AnyTool>>,
+    tools: Vec<Arc<dyn AnyTool>>,
     builtin: Option<Box<dyn BuiltinTool>>,
     approver: Arc<dyn Approver>,
     listeners: Vec<Listener>,
@@ -63,7 +63,13 @@ impl Agent {
 
     /// Adds a tool.
     pub fn tool(mut self, tool: impl Tool) -> Self {
-        self.tools.push(Box::new(tool));
+        self.tools.push(Arc::new(tool));
+        self
+    }
+
+    /// Adds every tool of a set.
+    pub fn toolset(mut self, toolset: Toolset) -> Self {
+        self.tools.extend(toolset.0);
         self
     }
 

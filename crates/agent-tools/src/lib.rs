@@ -1,5 +1,6 @@
 //! A tool-calling loop on the Responses API, and tools that need not trust the model: Python in a
-//! sandbox, and a text browser behind an allowlist. Nothing here knows Docker.
+//! sandbox, a shell and files in a workspace, and a text browser behind an allowlist. Nothing here
+//! knows Docker.
 //!
 //! ```no_run
 //! use agent_tools::{Agent, Error, OpenAi, RunPython};
@@ -35,7 +36,9 @@ mod outcome;
 mod python;
 mod schema;
 mod tool;
+mod toolset;
 mod view;
+mod workspace;
 
 pub use agent::Agent;
 pub use allowlist::{Allowlist, explain_refusal};
@@ -52,6 +55,7 @@ pub use python::{Code, RunPython, RunPythonBuilder};
 pub use sandbox_egress::{Refusal, Resolver};
 pub use schemars;
 pub use tool::{Tool, ToolError, ToolOutput};
+pub use toolset::Toolset;
 
 /// Locks a mutex whose data stays valid even if a holder panicked.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -1,4 +1,6 @@
-//! A server for the Model Context Protocol, with `run_python` and `reset_python`.
+//! A server for the Model Context Protocol.
+
+use std::pin::Pin;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rmcp::{
@@ -9,26 +11,42 @@ use rmcp::{
     },
     service::RequestContext,
 };
+use sandbox_core::Spelling;
 use serde_json::{Value, json};
 use tokio::{io, sync::OnceCell};
 
 use crate::{
-    Context, Error, ErrorKind, RunPython, RunPythonBuilder, ToolError, ToolOutput,
+    Context, Error, ErrorKind, RunPythonBuilder, ToolError, ToolOutput, Toolset,
     settings::FOR_MODEL,
     tool::{AnyTool, Failure},
 };
 
-const RESET: &str = "reset_python";
+/// Serves `run_python` and `reset_python`, as [`serve_toolset`] does.
+pub async fn serve_stdio(python: RunPythonBuilder) -> Result<(), Error> {
+    let spelling = python.spelling;
+    let make = move || {
+        let building = python.clone().build();
+        async { building.await.map(Toolset::python) }
+    };
+    serve_toolset(make, spelling).await
+}
 
 /// Serves one client on standard input and output, until it hangs up or stops reading.
 ///
-/// The tool is built when it is first asked for, so that building an image does not hold up the
-/// handshake.
-pub async fn serve_stdio(python: RunPythonBuilder) -> Result<(), Error> {
+/// The tools are made when they are first asked for, so that building an image does not hold up
+/// the handshake. If that fails, the client's user is told in `spelling`, and it is tried again.
+pub async fn serve_toolset<F>(
+    make: impl Fn() -> F + Send + Sync + 'static,
+    spelling: Spelling,
+) -> Result<(), Error>
+where
+    F: Future<Output = Result<Toolset, Error>> + Send + 'static,
+{
     let failed = |error: &dyn std::fmt::Display| {
         Error::invalid(format!("MCP: {error}; this command is for an MCP client to start"))
     };
-    let server = Server { settings: python, python: OnceCell::new() };
+    let server =
+        Server { make: Box::new(move || Box::pin(make())), tools: OnceCell::new(), spelling };
     // rmcp would go on serving after a reply could not be written, so the writing is done here.
     let (replies, mut to_write) = io::duplex(1 << 16);
     let serve = async {
@@ -45,31 +63,54 @@ pub async fn serve_stdio(python: RunPythonBuilder) -> Result<(), Error> {
     served
 }
 
+type Making = Pin<Box<dyn Future<Output = Result<Toolset, Error>> + Send>>;
+
 struct Server {
-    settings: RunPythonBuilder,
-    python: OnceCell<RunPython>,
+    make: Box<dyn Fn() -> Making + Send + Sync>,
+    tools: OnceCell<Toolset>,
+    spelling: Spelling,
 }
 
-fn listed(name: &str, description: &str, schema: &Value) -> Tool {
-    Tool::new(
-        name.to_owned(),
-        description.to_owned(),
+/// A strict schema requires every field, and lets an optional one be null. MCP's clients expect to
+/// leave that one out.
+fn listed(tool: &dyn AnyTool) -> Result<Tool, Error> {
+    let mut definition = tool.definition()?;
+    let mut schema = definition["parameters"].take();
+    let fields = schema["properties"].as_object().cloned().unwrap_or_default();
+    let may_be_null = |field: &Value| {
+        let mut choices = field["anyOf"].as_array().into_iter().flatten();
+        field["type"].as_array().is_some_and(|kinds| kinds.contains(&json!("null")))
+            || choices.any(|choice| choice["type"] == "null")
+    };
+    schema["required"] = fields
+        .iter()
+        .filter(|(_, field)| !may_be_null(field))
+        .map(|(name, _)| name.as_str())
+        .collect();
+    if fields.is_empty() {
+        // Some clients make up an argument for a tool that has none.
+        schema = json!({"type": "object", "properties": {}});
+    }
+    let description = definition["description"].as_str().unwrap_or_default().to_owned();
+    Ok(Tool::new(
+        tool.tool_name().to_owned(),
+        description,
         schema.as_object().cloned().unwrap_or_default(),
-    )
+    ))
 }
 
 impl Server {
-    async fn python(&self) -> Result<&RunPython, Error> {
-        self.python.get_or_try_init(|| self.settings.clone().build()).await
+    async fn tools(&self) -> Result<&Toolset, Error> {
+        self.tools.get_or_try_init(&self.make).await
     }
 
-    async fn call(&self, name: &str, arguments: &str) -> Result<ToolOutput, ToolError> {
-        let python = self.python().await.map_err(ToolError::fatal)?;
-        if name == RESET {
-            python.reset().await;
-            return Ok("The session is clean.".into());
+    /// Gives `None` if there is no such tool.
+    async fn call(&self, name: &str, arguments: &str) -> Result<Option<ToolOutput>, ToolError> {
+        let tools = self.tools().await.map_err(ToolError::fatal)?;
+        match tools.0.iter().find(|tool| tool.tool_name() == name) {
+            Some(tool) => tool.call_json(arguments, &Context::default()).await.map(Some),
+            None => Ok(None),
         }
-        python.call_json(arguments, &Context::default()).await
     }
 }
 
@@ -84,17 +125,10 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let internal = |error: Error| {
-            ErrorData::internal_error(error.message().spelled(self.settings.spelling), None)
-        };
-        let python = self.python().await.map_err(internal)?;
-        let schema = &python.definition().map_err(internal)?["parameters"];
-        let reset =
-            "Forgets every variable, import and file of the Python session, and starts clean.";
-        Ok(ListToolsResult::with_all_items(vec![
-            listed(python.tool_name(), crate::Tool::description(python), schema),
-            listed(RESET, reset, &json!({"type": "object", "properties": {}})),
-        ]))
+        let internal =
+            |error: Error| ErrorData::internal_error(error.message().spelled(self.spelling), None);
+        let tools = self.tools().await.map_err(internal)?.0.iter().map(|tool| listed(&**tool));
+        Ok(ListToolsResult::with_all_items(tools.collect::<Result<_, _>>().map_err(internal)?))
     }
 
     async fn call_tool(
@@ -102,17 +136,15 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        if !["run_python", RESET].contains(&&*request.name) {
-            return Err(ErrorData::invalid_params(
-                format!("there is no tool {:?}", request.name),
-                None,
-            ));
-        }
         let arguments = Value::Object(request.arguments.unwrap_or_default()).to_string();
-        // Dropping the call interrupts the step.
+        // Dropping the call interrupts a step, and kills a command.
         let output =
             match context.ct.run_until_cancelled(self.call(&request.name, &arguments)).await {
-                Some(Ok(output)) => output,
+                Some(Ok(Some(output))) => output,
+                Some(Ok(None)) => {
+                    let message = format!("there is no tool {:?}", request.name);
+                    return Err(ErrorData::invalid_params(message, None));
+                }
                 Some(Err(ToolError(Failure::Fatal(error)))) => {
                     ToolOutput { failed: true, ..error.message().spelled(FOR_MODEL).into() }
                 }

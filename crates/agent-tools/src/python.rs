@@ -1,19 +1,20 @@
-//! The `run_python` tool.
+//! The `run_python` and `reset_python` tools.
 
 use std::{fmt, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use sandbox_core::{InputFile, Request, RunResult, Sandbox, Session};
+use sandbox_core::{InputFile, Request, RunResult, Sandbox, Session, Workspace};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::{
-    Context, Error, Tool, ToolError, ToolOutput, briefing::briefing, settings::FOR_MODEL, view,
+    Context, Error, Tool, ToolError, ToolOutput, Toolset, briefing::briefing, settings::FOR_MODEL,
+    view,
 };
 
 const MAX_FIGURES: usize = 4;
-const MAX_FIGURE_BYTES: usize = 3 << 20;
+pub(crate) const MAX_FIGURE_BYTES: usize = 3 << 20;
 
 type Observer = Arc<dyn Fn(&RunResult) + Send + Sync>;
 
@@ -23,11 +24,21 @@ pub struct RunPython(Arc<Inner>);
 
 #[derive(Debug)]
 struct Inner {
-    settings: RunPythonBuilder,
-    session: Option<Session>,
+    place: Place,
     description: String,
     briefing: Option<String>,
 }
+
+/// Where the code runs.
+#[derive(Debug)]
+enum Place {
+    /// Without a session, each call has a new container.
+    Sandbox(RunPythonBuilder, Option<Session>),
+    Workspace(Workspace, Session),
+}
+
+const RUNS_CODE: &str = "Runs Python code in a sandbox. Returns what it printed, and the value of \
+    its last expression or of the variable `result`.";
 
 impl RunPython {
     /// Starts to make the tool.
@@ -43,9 +54,21 @@ impl RunPython {
         }
     }
 
-    /// Forgets the session's variables and files. Those given to the builder are there again.
+    /// Makes the tool with a Python context of a workspace, which shares that workspace's files.
+    pub async fn in_workspace(workspace: &Workspace) -> Result<Self, Error> {
+        let context = workspace.python(".");
+        let description = format!(
+            "{RUNS_CODE} Variables and imports last from one call to the next. {}",
+            context.describe().await?
+        );
+        let place = Place::Workspace(workspace.clone(), context);
+        Ok(Self(Arc::new(Inner { place, description, briefing: None })))
+    }
+
+    /// Forgets the session's variables and files. Those given to the builder are there again. A
+    /// workspace keeps its files.
     pub async fn reset(&self) {
-        if let Some(session) = &self.0.session {
+        if let Place::Sandbox(_, Some(session)) | Place::Workspace(_, session) = &self.0.place {
             session.reset().await;
         }
     }
@@ -117,8 +140,7 @@ impl RunPythonBuilder {
             );
         }
         let description = format!(
-            "Runs Python code in a sandbox. Returns what it printed, and the value of its last \
-             expression or of the variable `result`. {} {}{}",
+            "{RUNS_CODE} {} {}{}",
             match self.keeps_state {
                 true => "Variables, imports and files last from one call to the next.",
                 false => "Each call starts afresh: nothing lasts to the next.",
@@ -130,12 +152,34 @@ impl RunPythonBuilder {
                 ""
             },
         );
+        let briefing = briefing(input.as_deref().map(RawValue::get), &self.files)?;
+        let session = self.keeps_state.then_some(session);
         Ok(RunPython(Arc::new(Inner {
-            briefing: briefing(input.as_deref().map(RawValue::get), &self.files)?,
-            session: self.keeps_state.then_some(session),
-            settings: self,
+            place: Place::Sandbox(self, session),
             description,
+            briefing,
         })))
+    }
+
+    async fn run(
+        &self,
+        code: String,
+        session: Option<&Session>,
+    ) -> Result<RunResult, sandbox_core::Error> {
+        let mut request = Request::new(code).file_contents(self.observer.is_some());
+        let run = match session {
+            Some(session) => session.run(request).await?,
+            None => {
+                if let Some(Ok(input)) = &self.input {
+                    request = request.input(&**input);
+                }
+                self.sandbox.run(request.files(self.files.clone())).await?
+            }
+        };
+        if let Some(observer) = &self.observer {
+            observer(&run);
+        }
+        Ok(run)
     }
 }
 
@@ -165,27 +209,18 @@ impl Tool for RunPython {
     }
 
     fn own_timeout(&self) -> Duration {
-        self.0.settings.sandbox.limits().timeout()
+        match &self.0.place {
+            Place::Sandbox(settings, _) => settings.sandbox.limits().timeout(),
+            Place::Workspace(workspace, _) => workspace.limits().timeout(),
+        }
     }
 
     async fn call(&self, Code { code }: Code, _: &Context) -> Result<ToolOutput, ToolError> {
-        let Inner { settings, session, .. } = &*self.0;
-        let request = Request::new(code).file_contents(settings.observer.is_some());
-        let run = match session {
-            Some(session) => session.run(request).await,
-            None => {
-                let mut request = request.files(settings.files.clone());
-                if let Some(Ok(input)) = &settings.input {
-                    request = request.input(&**input);
-                }
-                settings.sandbox.run(request).await
-            }
+        let run = match &self.0.place {
+            Place::Sandbox(settings, session) => settings.run(code, session.as_ref()).await,
+            Place::Workspace(_, context) => context.run(Request::new(code)).await,
         };
-        let run = run.map_err(ToolError::fatal)?;
-        if let Some(observer) = &settings.observer {
-            observer(&run);
-        }
-        let run = run.spelled(FOR_MODEL);
+        let run = run.map_err(ToolError::fatal)?.spelled(FOR_MODEL);
         let figures = run
             .images()
             .iter()
@@ -193,5 +228,40 @@ impl Tool for RunPython {
             .filter(|png| png.len() <= MAX_FIGURE_BYTES);
         let images: Vec<_> = figures.take(MAX_FIGURES).map(Vec::from).collect();
         Ok(ToolOutput { text: view::compact(&run, images.len()), images, failed: !run.ok() })
+    }
+}
+
+impl Toolset {
+    /// `run_python`, and `reset_python` for its session.
+    pub fn python(python: RunPython) -> Self {
+        Self::new().tool(python.clone()).tool(ResetPython(python))
+    }
+}
+
+struct ResetPython(RunPython);
+
+#[derive(Deserialize, JsonSchema)]
+struct NoArguments {}
+
+#[async_trait]
+impl Tool for ResetPython {
+    type Arguments = NoArguments;
+
+    fn name(&self) -> &str {
+        "reset_python"
+    }
+
+    fn description(&self) -> &str {
+        match self.0.0.place {
+            Place::Sandbox(..) => {
+                "Forgets every variable, import and file of the Python session, and starts clean."
+            }
+            Place::Workspace(..) => "Forgets every variable and import of run_python. Files stay.",
+        }
+    }
+
+    async fn call(&self, _: NoArguments, _: &Context) -> Result<ToolOutput, ToolError> {
+        self.0.reset().await;
+        Ok("The session is clean.".into())
     }
 }

@@ -44,23 +44,25 @@ pub(crate) fn compact(run: &RunResult, figures_sent: usize) -> String {
     }
     let (notes, files) = (notes.join(" "), files.join(", "));
 
-    // Each part gets the same allowance, which shrinks until the whole fits.
-    let mut allowance = MAX_BYTES;
-    loop {
-        let result = run.result_json().and_then(|json| match json.len() <= allowance {
+    fitted(|allowance| View {
+        status: run.status().to_string(),
+        result: run.result_json().and_then(|json| match json.len() <= allowance {
             true => RawValue::from_string(json.into()).ok(),
             false => to_raw_value(&cut(json, allowance)).ok(),
-        });
-        let view = View {
-            status: run.status().to_string(),
-            result,
-            error: cut(run.error().unwrap_or_default(), allowance),
-            stdout: cut(run.stdout(), allowance),
-            stderr: cut(run.stderr(), allowance),
-            files: cut(&files, allowance),
-            notes: cut(&notes, allowance.max(3000)),
-        };
-        let text = serde_json::to_string(&view).unwrap_or_default();
+        }),
+        error: cut(run.error().unwrap_or_default(), allowance),
+        stdout: cut(run.stdout(), allowance),
+        stderr: cut(run.stderr(), allowance),
+        files: cut(&files, allowance),
+        notes: cut(&notes, allowance.max(3000)),
+    })
+}
+
+/// Each part of a view gets the same allowance of bytes, which shrinks until the whole fits.
+pub(crate) fn fitted<V: Serialize>(view: impl Fn(usize) -> V) -> String {
+    let mut allowance = MAX_BYTES;
+    loop {
+        let text = serde_json::to_string(&view(allowance)).unwrap_or_default();
         if text.len() <= MAX_BYTES {
             return text;
         }
@@ -80,7 +82,7 @@ fn way_around(setting: Setting) -> Option<&'static str> {
 }
 
 /// Keeps about `bytes` of a text, from both ends.
-fn cut(text: &str, bytes: usize) -> String {
+pub(crate) fn cut(text: &str, bytes: usize) -> String {
     if text.len() <= bytes {
         return text.to_owned();
     }
