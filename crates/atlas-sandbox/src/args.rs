@@ -2,13 +2,16 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use clap::Args;
-use sandbox_core::{Error, Image, InputFile, Limits, Mode};
+use clap::{Arg, Args};
+use sandbox_core::{Error, Exclusions, Image, InputFile, Limits, Mode};
+
+use crate::terminal;
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Sandbox")]
 pub(crate) struct SandboxArgs {
-    /// `python`, `data` (adds numpy, pandas, matplotlib and openpyxl), or any image with Python
+    /// `python`, `data` (adds pandas and matplotlib), `dev` (adds pip, pytest and git), or any
+    /// image with Python
     #[arg(long, env = "ATLAS_SANDBOX_IMAGE", default_value = "python", hide_env_values = true)]
     image: String,
 
@@ -50,9 +53,9 @@ pub(crate) struct SandboxArgs {
 }
 
 impl SandboxArgs {
-    pub(crate) fn image(&self) -> Image {
-        let Ok(image) = self.image.parse();
-        if self.image.is_empty() { Image::default() } else { image }
+    /// A variable that is empty names none.
+    pub(crate) fn image(&self) -> Option<Image> {
+        self.image.parse().ok().filter(|_| !self.image.is_empty())
     }
 
     pub(crate) fn limits(&self) -> Result<Limits, Error> {
@@ -68,6 +71,42 @@ impl SandboxArgs {
     }
 }
 
+fn workspace_default(arg: &Arg) -> Option<String> {
+    let limits = Limits::workspace();
+    Some(match arg.get_id().as_str() {
+        "image" => Image::dev().to_string(),
+        "timeout" => limits.timeout().as_secs().to_string(),
+        "memory" => limits.memory_mb().to_string(),
+        "scratch" => limits.scratch_mb().to_string(),
+        "pids" => limits.pids().to_string(),
+        _ => return None,
+    })
+}
+
+/// For a command that runs no Python of its own, and always has a workspace.
+pub(crate) fn with_workspace_defaults(arg: Arg) -> Arg {
+    let arg = match arg.get_id().as_str() {
+        "timeout" => arg.help("Wall time for the command"),
+        "memory" => arg.help("Memory, which files count towards"),
+        "scratch" => arg.help("Room in each of /workspace, /home/user, /tmp and /var/tmp"),
+        "variables" => arg.help("A variable for the command; may be repeated"),
+        "cpu_limit" | "max_output" => arg.hide(true),
+        _ => arg,
+    };
+    match workspace_default(&arg) {
+        Some(value) => arg.default_value(value),
+        None => arg,
+    }
+}
+
+/// For a command that has the flag `workspace`.
+pub(crate) fn with_workspace_defaults_if_asked(arg: Arg) -> Arg {
+    match workspace_default(&arg) {
+        Some(value) => arg.default_value_if("workspace", "true", value),
+        None => arg,
+    }
+}
+
 #[derive(Debug, Args)]
 pub(crate) struct ModeArgs {
     /// `answer` has INPUT, an answer and figures; `plain` is exactly `python main.py`, for graders
@@ -80,11 +119,39 @@ pub(crate) struct FileArgs {
     /// A file or folder to put in the working directory, under its own name; may be repeated
     #[arg(long = "file", value_name = "PATH")]
     files: Vec<PathBuf>,
+
+    /// What to leave out of the folders that are sent, written as in .gitignore; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    exclude: Vec<String>,
 }
 
 impl FileArgs {
+    pub(crate) fn exclusions(&self) -> Result<Exclusions, Error> {
+        Exclusions::new(&self.exclude)
+    }
+
     pub(crate) fn open(&self) -> Result<Vec<InputFile>, Error> {
-        Ok(self.files.iter().map(InputFile::from_path).collect::<Result<Vec<_>, _>>()?.concat())
+        let (exclusions, mut files) = (self.exclusions()?, Vec::new());
+        for path in &self.files {
+            files.extend(InputFile::from_path_except(path, &exclusions)?);
+        }
+        warn_of_ignored(InputFile::ignored_by_git(&files));
+        Ok(files)
+    }
+}
+
+fn warn_of_ignored(mut ignored: Vec<&InputFile>) {
+    // A secret is more likely to be near the top, and must not be lost among caches.
+    ignored.sort_by_key(|file| file.name().matches('/').count());
+    let mut names: Vec<_> = ignored.iter().take(5).map(|file| file.name().to_owned()).collect();
+    if ignored.len() > names.len() {
+        names.push(format!("and {} more", ignored.len() - names.len()));
+    }
+    if !names.is_empty() {
+        terminal::say(format_args!(
+            "warning: git ignores {}, which the code can read; --exclude leaves a file out of a folder",
+            names.join(", ")
+        ));
     }
 }
 

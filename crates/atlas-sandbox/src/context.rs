@@ -3,19 +3,17 @@
 use std::{
     cell::{OnceCell, RefCell},
     sync::Mutex,
-    time::Duration,
 };
 
 use futures_util::future::LocalBoxFuture;
-use indicatif::ProgressBar;
-use sandbox_core::{Sandbox, SandboxBuilder};
-use sandbox_docker::{Docker, Progress};
+use sandbox_core::{Image, Sandbox, SandboxBuilder, Workspace, workspace::Workspaces};
+use sandbox_docker::Docker;
 
 use crate::{
     args::SandboxArgs,
     failure::Failure,
     janitor::{Attended, Janitor},
-    terminal,
+    progress::BuildProgress,
 };
 
 #[derive(Default)]
@@ -26,10 +24,10 @@ pub(crate) struct Context {
 
 impl Context {
     pub(crate) async fn docker(&self, runtime: Option<&str>) -> Result<Docker, Failure> {
-        let spinner = Mutex::new(None);
+        let shown = Mutex::new(BuildProgress::default());
         let mut builder = Docker::builder().on_progress(move |progress| {
-            if let Ok(mut spinner) = spinner.lock() {
-                show(progress, &mut spinner);
+            if let Ok(mut shown) = shown.lock() {
+                shown.show(progress);
             }
         });
         if let Some(runtime) = runtime {
@@ -55,7 +53,8 @@ impl Context {
     ) -> Result<Sandbox, Failure> {
         let limits = args.limits()?;
         let backend = self.backend(args.runtime.as_deref()).await?;
-        let mut builder = Sandbox::builder(backend).image(args.image()).limits(limits);
+        let mut builder =
+            Sandbox::builder(backend).image(args.image().unwrap_or_default()).limits(limits);
         for (name, value) in &args.variables {
             builder = builder.env(name, value);
         }
@@ -63,6 +62,22 @@ impl Context {
         let closing = sandbox.clone();
         self.on_close(async move { closing.shutdown().await });
         Ok(sandbox)
+    }
+
+    pub(crate) async fn workspaces(
+        &self,
+        args: &SandboxArgs,
+        warm: usize,
+    ) -> Result<Workspaces, Failure> {
+        let mut builder = Workspace::builder().limits(args.limits()?).warm(warm);
+        builder = builder.image(args.image().unwrap_or_else(Image::dev));
+        for (name, value) in &args.variables {
+            builder = builder.env(name, value);
+        }
+        let workspaces = builder.pool(self.backend(args.runtime.as_deref()).await?)?;
+        let closing = workspaces.clone();
+        self.on_close(async move { closing.shutdown().await });
+        Ok(workspaces)
     }
 
     /// Adds work to do when the command has ended or been interrupted. The last added goes first.
@@ -83,20 +98,5 @@ impl Context {
         for closer in self.closers.take().into_iter().rev() {
             closer.await;
         }
-    }
-}
-
-/// Stages are printed. What the tools print goes by on one line, and only on a terminal.
-fn show(progress: Progress<'_>, spinner: &mut Option<ProgressBar>) {
-    if let Progress::Detail(line) = progress {
-        let spinner = spinner.get_or_insert_with(|| {
-            let spinner = ProgressBar::new_spinner();
-            spinner.enable_steady_tick(Duration::from_millis(120));
-            spinner
-        });
-        spinner.set_message(format!("{:.70}", terminal::inert(line.trim())));
-    } else {
-        spinner.take().inspect(|spinner| spinner.finish_and_clear());
-        terminal::say(progress);
     }
 }

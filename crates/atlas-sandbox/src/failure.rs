@@ -31,6 +31,15 @@ impl Failure {
         Self { code: 128 + number as u8, message: None }
     }
 
+    pub(crate) fn is_signal(&self) -> bool {
+        self.message.is_none()
+    }
+
+    /// The status of a signal stands.
+    pub(crate) fn with_code(self, code: u8) -> Self {
+        if self.is_signal() { self } else { Self { code, ..self } }
+    }
+
     pub(crate) fn report(self) -> ExitCode {
         if let Some(message) = self.message {
             terminal::say(format_args!("error: {message}"));
@@ -45,7 +54,8 @@ fn code_of(kind: ErrorKind) -> u8 {
         | ErrorKind::InputTooLarge
         | ErrorKind::ImageMissing
         | ErrorKind::ImageUnusable
-        | ErrorKind::Io => BAD_INPUT,
+        | ErrorKind::Io
+        | ErrorKind::Os => BAD_INPUT,
         _ => UNAVAILABLE,
     }
 }

@@ -7,11 +7,14 @@ mod context;
 mod failure;
 mod janitor;
 mod logging;
+mod progress;
+mod requirements;
 mod save;
 mod spelling;
 mod spool;
 mod terminal;
 mod text;
+mod workspace;
 
 use std::{process::ExitCode, time::Duration};
 
@@ -27,7 +30,10 @@ fn main() -> ExitCode {
     if janitor::is_this_process() {
         return janitor::serve();
     }
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return commands::refuse_usage(&error),
+    };
     logging::start(cli.verbose);
     match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => {

@@ -22,6 +22,7 @@ fn flag(setting: Setting) -> Option<&'static str> {
         Setting::SESSION_IDLE => "--session-idle",
         Setting::IMAGE => "--image",
         Setting::FILES => "--file",
+        Setting::EXCLUDE => "--exclude",
         Setting::STDIN => "--stdin",
         Setting::OUT_DIR => "--out",
         Setting::RUNTIME => "--runtime",

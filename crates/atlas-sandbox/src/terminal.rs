@@ -33,6 +33,28 @@ pub(crate) fn inert(text: &str) -> String {
     escaped(&text, is_active, |safe, c| safe.extend(c.escape_default())).into_owned()
 }
 
+/// Makes text of a stream of bytes, whose pieces may end inside a character or a line's end.
+pub(crate) struct Decoder {
+    decoder: encoding_rs::Decoder,
+    text: String,
+}
+
+impl Default for Decoder {
+    fn default() -> Self {
+        Self { decoder: encoding_rs::UTF_8.new_decoder_without_bom_handling(), text: String::new() }
+    }
+}
+
+impl Decoder {
+    /// An empty piece is the end.
+    pub(crate) fn inert(&mut self, piece: &[u8]) -> String {
+        self.text.reserve(self.decoder.max_utf8_buffer_length(piece.len()).unwrap_or_default());
+        let _ = self.decoder.decode_to_string(piece, &mut self.text, piece.is_empty());
+        let held = usize::from(self.text.ends_with('\r') && !piece.is_empty());
+        inert(self.text.drain(..self.text.len() - held).as_str())
+    }
+}
+
 /// JSON has such characters only in strings, where an escape means the same.
 pub(crate) fn inert_json(json: &str) -> Cow<'_, str> {
     escaped(json, |c| c > ' ' && is_active(c), |safe, c| _ = write!(safe, "\\u{:04x}", c as u32))
@@ -66,6 +88,16 @@ pub(crate) fn say(line: impl Display) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_stream_reads_the_same_a_byte_at_a_time() {
+        let (mut decoder, bytes) = (Decoder::default(), b"\xc3\xa9\r\n\xc2\x9b\xff\r");
+        let pieces = bytes.chunks(1).chain([&[][..]]);
+        assert_eq!(
+            pieces.map(|piece| decoder.inert(piece)).collect::<String>(),
+            "é\n\\u{9b}\u{fffd}\\r"
+        );
+    }
 
     #[test]
     fn control_characters_are_spelled_out() {

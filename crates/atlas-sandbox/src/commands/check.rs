@@ -10,7 +10,7 @@ use clap::Args;
 use serde_json::json;
 
 use crate::{
-    args::SandboxArgs,
+    args::{SandboxArgs, with_workspace_defaults_if_asked},
     context::Context,
     failure::{Failure, Outcome},
     terminal,
@@ -20,10 +20,15 @@ const CANARY_VARIABLE: &str = "ATLAS_CHECK_CANARY";
 
 /// Prove the isolation on your engine: probe each promise from inside a real sandbox
 #[derive(Debug, Args)]
+#[command(mut_args = with_workspace_defaults_if_asked)]
 pub(crate) struct Check {
     /// Probe reused containers, and all that a run can leave behind in one
     #[arg(long)]
     reuse: bool,
+
+    /// Probe workspaces, with their defaults
+    #[arg(long, conflicts_with = "reuse")]
+    workspace: bool,
 
     /// Print the verdicts as JSON
     #[arg(long)]
@@ -37,13 +42,18 @@ impl Check {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
         let cannot_plant = |error| Failure::input(format_args!("cannot plant the bait: {error}"));
         let canary = planted_variable().map_err(cannot_plant)?;
-        // One at a time, so that with reuse a run lands in the container of the run before.
-        let sandbox = context
-            .sandbox(&self.sandbox, |builder| {
+        let mut check = if self.workspace {
+            sandbox_core::Check::of_workspaces(
+                context.workspaces(&self.sandbox, 2).await?,
+                &canary,
+            )?
+        } else {
+            // One at a time, so that with reuse a run lands in the container of the run before.
+            let sandbox = context.sandbox(&self.sandbox, |builder| {
                 builder.reuse(self.reuse).concurrency(1).warm(if self.reuse { 1 } else { 2 })
-            })
-            .await?;
-        let mut check = sandbox_core::Check::new(sandbox, &canary)?;
+            });
+            sandbox_core::Check::new(sandbox.await?, &canary)?
+        };
         let mut verdicts = Vec::new();
         while let Some(finding) = check.probe_next().await? {
             if !self.json {

@@ -1,36 +1,37 @@
 //! `image`: builds an image ahead of its use.
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use sandbox_core::Recipe;
 
 use crate::{
     context::Context,
     failure::{Failure, Outcome},
-    terminal,
+    requirements, terminal,
 };
-
-#[derive(Debug, Clone, Copy, ValueEnum)]
-enum Kind {
-    /// Python and its standard library
-    Python,
-    /// Python with numpy, pandas, matplotlib and openpyxl
-    Data,
-    /// Chromium and Playwright, for `computer`
-    Browser,
-}
 
 /// Build an image now rather than on first use, or one with packages of your own
 #[derive(Debug, Args)]
-#[command(after_help = "Example:  atlas-sandbox image data --pip scipy --tag science")]
+#[command(after_help = "Example:  atlas-sandbox image dev -r requirements.txt --tag project")]
 pub(crate) struct BuildImage {
     /// The image to build, or to build on
-    kind: Kind,
+    ///
+    /// - python:  Python and its standard library
+    /// - data:    Python with numpy, pandas, matplotlib and openpyxl
+    /// - dev:     Python with pip, venv, pytest, git, curl, make, patch and procps
+    /// - browser: Chromium and Playwright, for `computer`
+    /// - or the name of any image with Python that the engine has
+    #[arg(verbatim_doc_comment)]
+    kind: String,
 
-    /// A package to add from PyPI, such as scipy or pandas==2.2.3; may be repeated
+    /// A package from PyPI, such as scipy or pandas==2.2.3, or a local .whl; may be repeated
     #[arg(long, value_name = "NAME")]
     pip: Vec<String>,
+
+    /// A requirements file for pip; may be repeated
+    #[arg(short, long, value_name = "FILE")]
+    requirement: Vec<PathBuf>,
 
     /// A package to add from Debian; may be repeated
     #[arg(long, value_name = "NAME")]
@@ -45,19 +46,35 @@ impl BuildImage {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
         if let Some(tag @ ("python" | "data")) = self.tag.as_deref() {
             return Err(Failure::input(format_args!(
-                "--image {tag} means ours; choose another --tag"
+                "--image {tag} means the built-in image; choose another --tag"
             )));
         }
-        let recipe = match self.kind {
-            Kind::Python => Recipe::python(),
-            Kind::Data => Recipe::data(),
-            Kind::Browser if self.pip.is_empty() && self.apt.is_empty() => computer_use::recipe(),
-            Kind::Browser => {
-                return Err(Failure::input("packages can be added only to python or data"));
+        let adds = !(self.pip.is_empty() && self.requirement.is_empty() && self.apt.is_empty());
+        let mut recipe = match self.kind.as_str() {
+            "python" => Recipe::python(),
+            "data" => Recipe::data(),
+            "dev" => Recipe::dev(),
+            "browser" if adds => {
+                return Err(Failure::input(
+                    "no package can be added to browser; choose python, data or dev",
+                ));
             }
+            "browser" => computer_use::recipe(),
+            name => Recipe::on(name),
         };
-        let recipe =
-            self.apt.iter().fold(self.pip.iter().fold(recipe, Recipe::pip), Recipe::debian);
+        for name in &self.pip {
+            recipe = if name.ends_with(".whl") && !name.contains("://") {
+                recipe.wheel(name)
+            } else {
+                recipe.pip(name)
+            };
+        }
+        for path in &self.requirement {
+            recipe = requirements::add(recipe, path).await?;
+        }
+        for name in &self.apt {
+            recipe = recipe.debian(name);
+        }
         let docker = context.docker(None).await?;
         let image = docker.prepare(&recipe.into()).await?;
         if let Some(tag) = &self.tag {
@@ -65,7 +82,7 @@ impl BuildImage {
         }
         let name = self.tag.as_deref().unwrap_or(image.name());
         terminal::say(format_args!("Ready: {image}"));
-        if self.tag.is_some() || !self.pip.is_empty() || !self.apt.is_empty() {
+        if self.tag.is_some() || adds {
             terminal::say(format_args!("Use it with --image {name}"));
         }
         terminal::print(name)?;

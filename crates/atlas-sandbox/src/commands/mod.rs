@@ -6,6 +6,7 @@ mod browse;
 mod check;
 mod clean;
 mod computer;
+mod exec;
 mod image;
 mod mcp;
 mod run;
@@ -20,7 +21,7 @@ const EXIT_STATUS: &str = "\
 Start with:  atlas-sandbox run -c 'sum(range(101))'
 
 Exit status: 0 success; 1 the code or a check failed, or the agent stopped short; 2 bad usage or \
-input; 3 the engine or the model's service is unavailable.";
+input; 3 the engine or the model's service is unavailable. `exec` has statuses of its own.";
 
 /// Run Python and a browser for AI agents, in locked-down containers
 #[derive(Debug, Parser)]
@@ -38,6 +39,7 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     Run(run::Run),
     Batch(batch::Batch),
+    Exec(exec::Exec),
     Check(check::Check),
     Ask(ask::Ask),
     Browse(browse::Browse),
@@ -52,11 +54,23 @@ pub(crate) enum Command {
     },
 }
 
+/// Prints help, or what is wrong. The status of `exec` must not look like its command's.
+pub(crate) fn refuse_usage(error: &clap::Error) -> ExitCode {
+    let _ = error.print();
+    let command =
+        std::env::args_os().skip(1).find(|word| !word.as_encoded_bytes().starts_with(b"-"));
+    match error.use_stderr() && command.is_some_and(|name| name == "exec") {
+        true => exec::OUR_FAILURE.into(),
+        false => (error.exit_code() as u8).into(),
+    }
+}
+
 impl Command {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
         match self {
             Self::Run(command) => command.run(context).await,
             Self::Batch(command) => command.run(context).await,
+            Self::Exec(command) => command.run(context).await,
             Self::Check(command) => command.run(context).await,
             Self::Ask(command) => command.run(context).await,
             Self::Browse(command) => command.run().await,
