@@ -3,7 +3,10 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
-use bollard::{Docker, container::LogOutput, query_parameters as query};
+use bollard::{
+    Docker, container::LogOutput, exec::StartExecResults, models::ExecConfig,
+    query_parameters as query,
+};
 use futures_util::{StreamExt, TryStreamExt};
 use serde_json::json;
 
@@ -56,6 +59,20 @@ impl Baseline {
             .filter(|line| matches!(line, LogOutput::StdOut { .. }))
             .map(|l| l.to_string())
             .collect())
+    }
+
+    /// The engine's own way to run a command in a container: create, start, read, inspect.
+    pub async fn exec(&self, id: &str, command: &[&str]) -> Result<String> {
+        let settings = json!({"Cmd": command, "AttachStdout": true, "AttachStderr": true});
+        let exec =
+            self.api.create_exec(id, serde_json::from_value::<ExecConfig>(settings)?).await?;
+        let StartExecResults::Attached { output, .. } = self.api.start_exec(&exec.id, None).await?
+        else {
+            anyhow::bail!("the engine did not attach");
+        };
+        let printed = output.map_ok(|piece| piece.to_string()).try_collect().await?;
+        ensure!(self.api.inspect_exec(&exec.id).await?.exit_code == Some(0));
+        Ok(printed)
     }
 
     pub async fn sandbox_containers(&self) -> Result<Vec<String>> {

@@ -5,6 +5,7 @@ mod grading;
 mod human_eval;
 mod rivals;
 mod table;
+mod workspace;
 
 use std::{io::Write, path::PathBuf, process::Stdio, time::Duration};
 
@@ -44,6 +45,7 @@ enum Part {
     Files,
     Crowded,
     Idle,
+    Workspace,
     Browser,
 }
 
@@ -116,6 +118,7 @@ async fn main() -> Result<()> {
             (Part::Files, _) => bench.files().await?,
             (Part::Crowded, _) => bench.crowded().await?,
             (Part::Browser, _) => bench.browser().await?,
+            (Part::Workspace, _) => workspace::measure(&bench).await?,
             (Part::Idle, _) => bench.idle().await?,
         });
     }

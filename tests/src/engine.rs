@@ -2,7 +2,7 @@
 
 use std::{process::Stdio, sync::LazyLock};
 
-use sandbox_core::{Image, Sandbox, SandboxBuilder};
+use sandbox_core::{Image, Limits, Sandbox, SandboxBuilder, Workspace};
 use sandbox_docker::{Docker, DockerBuilder};
 use tokio::{io::AsyncWriteExt, process::Command};
 
@@ -106,4 +106,10 @@ pub async fn sandbox(
 ) -> (Sandbox, Containers) {
     let (docker, containers) = Containers::connect(Docker::builder()).await;
     (adjust(Sandbox::builder(docker).warm(0)).build().unwrap(), containers)
+}
+
+pub async fn workspace(adjust: impl FnOnce(Limits) -> Limits) -> (Workspace, Containers) {
+    let (docker, containers) = Containers::connect(Docker::builder()).await;
+    let builder = Workspace::builder().limits(adjust(Limits::workspace()));
+    (builder.start(&docker).await.unwrap(), containers)
 }

@@ -35,6 +35,7 @@ struct State {
     faults: Vec<(&'static str, Fault)>,
     edit_create: Option<Edit>,
     edit_info: Option<Edit>,
+    alias: Option<(String, String)>,
     away: bool,
     cut: CancellationToken,
     freeze: CancellationToken,
@@ -91,6 +92,12 @@ impl Proxy {
         self.state().edit_create = Some(Arc::new(edit));
     }
 
+    /// Makes the engine seem to have an image under a name that other tests must not see.
+    pub fn alias_image(&self, name: &str, real: &str) {
+        self.state.lock().unwrap().alias =
+            Some((format!("/images/{name}/"), format!("/images/{real}/")));
+    }
+
     pub fn edit_info(&self, edit: impl Fn(&mut Value) + Send + Sync + 'static) {
         self.state().edit_info = Some(Arc::new(edit));
     }
@@ -135,6 +142,9 @@ async fn serve(client: UnixStream, engine: String, state: Arc<Mutex<State>>) -> 
         let at = state.faults.iter().position(|(pattern, _)| first.contains(pattern));
         let fault =
             if state.away { Some(Fault::Drop) } else { at.map(|at| state.faults.remove(at).1) };
+        if let Some((asked, real)) = &state.alias {
+            head = head.replacen(asked, real, 1);
+        }
         (fault, state.freeze.clone(), state.edit_create.clone(), state.edit_info.clone())
     };
     match fault {

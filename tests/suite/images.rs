@@ -5,13 +5,17 @@ use std::fs;
 use atlas_tests::{
     cli::{self, atlas},
     engine::{TestImage, docker},
-    needs_engine, needs_variable, unique,
+    needs_engine, needs_variable,
+    proxy::Proxy,
+    unique,
 };
 use sandbox_core::{Image, Recipe, Request, Sandbox};
 use sandbox_docker::Docker;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use wiremock::{Mock, MockServer, ResponseTemplate, matchers::path};
+
+use crate::{exec::on_host, workspace::MAKE_WHEEL};
 
 /// Makes a registry on loopback serve a local image as `base:latest`.
 async fn publish(registry: &MockServer, image: &str) {
@@ -141,4 +145,43 @@ async fn one_command_makes_an_image_with_ones_own_packages() {
         .await
         .refused(2, &["is not a package"])
         .await;
+}
+
+#[tokio::test]
+async fn an_image_is_built_on_ones_own_from_requirements_and_wheels() {
+    let plain = needs_variable!("ATLAS_TEST_PLAIN_IMAGE");
+    let folder = tempfile::tempdir().unwrap();
+    let make = ["exec", "--image", &plain, "--out", "wheels", "python3", "-c", MAKE_WHEEL];
+    cli::finish(atlas(&make).current_dir(&folder), "").await.success();
+    // As PowerShell saves it.
+    let files = r"mkdir needs; printf 'six==1.16.0  # why\n-r all.txt\n' > needs/base.txt
+        printf -- '-r base.txt\r\n../wheels/native-1.0-py3-none-any.whl\r\n' | iconv -t utf-16 > needs/all.txt
+        echo '-e .' > needs/bad.txt";
+    on_host(folder.path(), files).await;
+    let image = async |arguments: &[&str]| {
+        cli::finish(atlas(&[&["image"], arguments].concat()).current_dir(&folder), "").await
+    };
+    let own = TestImage(unique("atlas-test/own"));
+    let built = image(&[&plain, "-r", "needs/all.txt", "--tag", &own.0]).await.success();
+    assert!(built.stderr.contains("Step 1/"), "{built:?}");
+    let code = "import native, six, socket, sys\n[sys.prefix, six.__version__, socket.gethostbyname('localhost')]";
+    let run = cli::run(&["run", "--image", &own.0, "-c", code]).await.success();
+    assert_eq!(run.json(), json!(["/usr/local", "1.16.0", "127.0.0.1"]));
+
+    image(&["dev", "-r", "needs/bad.txt"]).await.refused(2, &["bad.txt", "pip wheel"]).await;
+    image(&["dev", "-r", "none.txt"]).await.refused(2, &["none.txt"]).await;
+    image(&["dev", "--pip", "./none.whl"]).await.refused(2, &["none.whl", "check the path"]).await;
+    image(&["atlas-test/none"]).await.refused(2, &["no image"]).await;
+}
+
+#[tokio::test]
+async fn an_image_of_ones_own_named_dev_is_the_one_that_is_used() {
+    let plain = needs_variable!("ATLAS_TEST_PLAIN_IMAGE");
+    let proxy = Proxy::start().await;
+    proxy.alias_image("dev", &plain);
+    let mut command =
+        atlas(&["run", "--image", "dev", "-c", "import shutil; [shutil.which('git')]"]);
+    assert_eq!(cli::finish(&mut command, "").await.success().json(), json!(["/usr/bin/git"]));
+    let own = cli::finish(command.env("DOCKER_HOST", proxy.host()), "").await;
+    assert_eq!(own.success().json(), json!([null]));
 }

@@ -15,7 +15,7 @@ use sandbox_core::{Check, ErrorKind, Image, Request, Sandbox};
 use sandbox_docker::Docker;
 use serde_json::{Value, json};
 
-const CANARY: &str = "atlas-canary-0123456789abcdef";
+pub const CANARY: &str = "atlas-canary-0123456789abcdef";
 
 /// The confinement again, written for the `docker` command. A control swaps one part of it.
 const GUARDS: [&str; 12] = [
@@ -33,7 +33,7 @@ const GUARDS: [&str; 12] = [
     "--log-driver=none",
 ];
 
-async fn all_promises_hold(flags: &[&str], count: usize) {
+pub async fn all_promises_hold(flags: &[&str], count: usize) {
     let report = cli::run(&[&["check", "--json"], flags].concat()).await.success().json();
     let checks = report["checks"].as_array().unwrap();
     assert_eq!(checks.iter().filter(|check| check["ok"] == true).count(), count, "{report:#}");
@@ -58,10 +58,10 @@ async fn every_promise_holds_in_the_plain_image() {
 }
 
 /// Runs probes under bare Python, with the guard that starts with `off` replaced by `instead`.
-async fn control(probes: &str, off: &str, instead: &str, script: &str) -> Value {
-    let source =
-        fs::read_to_string(path(&format!("crates/sandbox-core/src/check/probes/{probes}.py")))
-            .unwrap();
+pub async fn control(probes: &str, off: &str, instead: &str, script: &str) -> Value {
+    let read =
+        |name| fs::read_to_string(path(&format!("crates/sandbox-core/src/check/probes/{name}.py")));
+    let source: String = probes.split(' ').map(|name| read(name).unwrap()).collect();
     let image = name_of(Image::python()).await;
     let kept = GUARDS.iter().filter(|guard| off.is_empty() || !guard.starts_with(off));
     let flags = kept.chain([&instead]).flat_map(|flags| flags.split_whitespace());

@@ -28,7 +28,9 @@ impl CommandOutput {
     pub(super) async fn of(client: &Client, command: Command) -> Result<Self, Error> {
         let allowed = command.timeout.unwrap_or(client.limits.timeout());
         let mut child = Child::spawn(client, command.foreground()).await?;
-        drop(child.take_stdin());
+        if let Some(mut stdin) = child.take_stdin() {
+            stdin.finish();
+        }
         let most = client.limits.max_output_chars();
         let (stdout, stderr) = (read(child.take_stdout(), most), read(child.take_stderr(), most));
         let all =

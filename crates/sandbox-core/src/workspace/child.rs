@@ -106,7 +106,7 @@ impl Child {
     }
 
     /// Its standard input, if that is [piped](Command::piped_stdin) or a terminal. Shutting it down
-    /// ends the input.
+    /// ends the input, or in a terminal types Ctrl-D.
     pub fn take_stdin(&mut self) -> Option<Lane> {
         self.stdin.take()
     }

@@ -148,14 +148,18 @@ fn entry(name: &str, mode: u32, target: Option<&str>) -> String {
     json!({"name": name, "mode": mode, "size": 1, "inode": 1, "modified_ns": i64::MIN, "changed_ns": 0, "target": target}).to_string()
 }
 
+fn last(letter: u8, lane: u32, payload: &str) -> Lie {
+    [frame(letter, lane, payload), frame(CLOSE, lane, "")].concat().into()
+}
+
 type Case = (fn(u32, &Value) -> Lie, &'static str);
 
 const OF_ANY_ORDER: [Case; 6] = [
     (|_, _| Lie::default(), "stopped answering"),
     (|lane, _| frame(CLOSE, lane, "").into(), "cut short"),
-    (|lane, _| frame(b'z', lane, "{}").into(), "out of order"),
-    (|lane, _| frame(b'x', lane, "[".repeat(60_000)).into(), "a malformed message"),
-    (|lane, _| frame(b'x', lane, r#"{"errno": -1, "message": "mine"}"#).into(), "error -1"),
+    (|lane, _| last(b'z', lane, "{}"), "out of order"),
+    (|lane, _| last(b'x', lane, &"[".repeat(60_000)), "a malformed message"),
+    (|lane, _| last(b'x', lane, r#"{"errno": -1, "message": "mine"}"#), "error -1"),
     (|_, _| Lie { again: frame(OPEN, 2, ""), ..Lie::default() }, "a lane out of order"),
 ];
 
