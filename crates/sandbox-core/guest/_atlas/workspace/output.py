@@ -35,6 +35,8 @@ class Output:
             await loop.until(lambda: self.has_ended or self.end - self._slowest() < KEEP_BYTES)
             await loop.readable(self.fd, or_until=lambda: self.has_ended)
             self._read()
+        # Closing a terminal would hang up on a command that has only closed its streams.
+        await loop.until(lambda: self.end_at_exit is not None)
         os.close(self.fd)
 
     def _slowest(self) -> int:
