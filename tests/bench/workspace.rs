@@ -12,14 +12,18 @@ use crate::{
     table::{Samples, row},
 };
 
-const ECHO: [&str; 2] = ["echo", "42"];
-const IN_SHELL: [&str; 3] = ["bash", "-c", "echo 42"];
+/// Each with what it prints.
+const COMMANDS: [(&[&str], &str); 3] =
+    [(&["true"], ""), (&["echo", "42"], "42\n"), (&["bash", "-c", "echo 42"], "42\n")];
 const EXEC_API: &str = "the engine's exec API";
 const FILE_BYTES: u64 = 200 << 20;
 
-async fn checked(workspace: &Workspace, command: Command) -> Result<()> {
-    let output = workspace.exec(command).await?;
-    ensure!(output.exit().success() && output.stdout() == b"42\n", "wrong answer: {output:?}");
+async fn checked(workspace: &Workspace, (words, printed): (&[&str], &str)) -> Result<()> {
+    let output = workspace.exec(Command::new(words.to_vec())).await?;
+    ensure!(
+        output.exit().success() && output.stdout() == printed.as_bytes(),
+        "wrong answer: {output:?}"
+    );
     Ok(())
 }
 
@@ -27,22 +31,31 @@ pub async fn measure(bench: &Bench) -> Result<Vec<String>> {
     let remark = commands_and_files(bench).await?;
     let image = bench.docker.prepare(&Image::dev()).await?;
     let pool = Workspace::builder().pool(bench.docker.clone())?;
-    let [mut ready, mut theirs] = <[Samples; 2]>::default();
+    let [mut ready, mut used, mut theirs] = <[Samples; 3]>::default();
     for _ in 0..bench.samples {
         pool.warm_up().await?;
         bench.baseline.settle(1).await?;
-        // Only a command's answer shows that it was ready.
-        let first = async {
+        // It is ready once it has answered a call.
+        let open = async {
             let workspace = pool.open().await?;
-            checked(&workspace, Command::new(ECHO)).await.map(|()| workspace)
+            ensure!(workspace.fs().list(".").await?.is_empty());
+            Ok(workspace)
         };
-        ready.time(first).await?.close().await;
+        ready.time(open).await?.close().await;
+        pool.warm_up().await?;
+        bench.baseline.settle(1).await?;
+        let open_and_use = async {
+            let workspace = pool.open().await?;
+            checked(&workspace, COMMANDS[1]).await.map(|()| workspace)
+        };
+        used.time(open_and_use).await?.close().await;
         pool.warm_up().await?;
         bench.baseline.settle(1).await?;
         theirs.time(bench.baseline.run(image.name(), TRIVIAL, "42")).await?;
     }
     pool.shutdown().await;
-    row("a warm workspace, opened, and its first command", &ready, BASELINE, &theirs);
+    row("a warm workspace, opened and listed", &ready, BASELINE, &theirs);
+    row("a warm workspace, opened, and its first `echo`", &used, BASELINE, &theirs);
     Ok(vec![remark])
 }
 
@@ -50,16 +63,14 @@ async fn commands_and_files(bench: &Bench) -> Result<String> {
     bench.baseline.settle(0).await?;
     let workspace = Workspace::builder().start(&bench.docker).await?;
     let id = bench.baseline.sandbox_containers().await?.pop().context("no container")?;
-    for (work, words) in
-        [("`echo` in a workspace", &ECHO[..]), ("the same through `bash -c`", &IN_SHELL)]
-    {
+    for (words, printed) in COMMANDS {
         let [mut ours, mut theirs] = <[Samples; 2]>::default();
         for _ in 0..bench.samples {
-            ours.time(checked(&workspace, Command::new(words.to_vec()))).await?;
-            ensure!(theirs.time(bench.baseline.exec(&id, words)).await? == "42\n");
+            ours.time(checked(&workspace, (words, printed))).await?;
+            ensure!(theirs.time(bench.baseline.exec(&id, words)).await? == printed);
             bench.baseline.settle(1).await?;
         }
-        row(work, &ours, EXEC_API, &theirs);
+        row(&format!("`{}` in a workspace", words.join(" ")), &ours, EXEC_API, &theirs);
     }
     let [mut written, mut read] = <[Samples; 2]>::default();
     for _ in 0..bench.rounds {

@@ -29,5 +29,6 @@ pub(crate) const SOURCES: &str = concat!(
         "preloading" "program" "request" "script" "session" "sources" "stack" "streams" "values" "workdir"),
     "\0",
     package!("_atlas.workspace" in "_atlas/workspace":
-        "channel" "commands" "files" "init" "loop" "output" "ports" "resources" "spawning"),
+        "channel" "commands" "files" "init" "loop" "output" "ports" "quick_start" "resources"
+        "spawning"),
 );

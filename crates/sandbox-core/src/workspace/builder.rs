@@ -129,8 +129,12 @@ impl Purpose for WorkspaceBuilder {
     fn environment(&self, limits: &Limits) -> Vec<(String, String)> {
         let mut variables = runner::variables(limits);
         if self.scratch.is_executable() {
-            variables.retain(|(name, _)| name != "HOME");
-            let own = [("HOME", "/home/user"), ("USER", "user"), ("TERM", "xterm")];
+            variables.retain(|(name, _)| name != "HOME" && name != "LANG");
+            // With LANG, each program would load eleven more parts of that locale, which are all
+            // the same as the default's.
+            let locale = if self.environment.get("LANG").is_some() { "LANG" } else { "LC_CTYPE" };
+            let own =
+                [("HOME", "/home/user"), ("USER", "user"), ("TERM", "xterm"), (locale, "C.UTF-8")];
             variables.extend(own.map(|(name, value)| (name.into(), value.into())));
         }
         variables
@@ -151,11 +155,12 @@ impl Purpose for WorkspaceBuilder {
         Hello { role: Role::Workspace, capacity: CAPACITY, environment, settings }
     }
 
-    /// Runs a command of our own, which brings the shell into memory.
+    /// Runs a command of our own, which brings the shell and the `PATH` into memory.
     async fn prepare(&self, guest: &mut Guest, has_time: bool) -> Result<(), Error> {
         if has_time {
             let client = Client::new(guest.container.link.lanes.clone(), guest.limits);
-            let rehearsal = CommandOutput::of(&client, Command::shell(":").timeout(PATIENCE));
+            let rehearsal =
+                CommandOutput::of(&client, Command::new(["bash", "-c", ":"]).timeout(PATIENCE));
             patiently(client.patience(), rehearsal).await.transpose()?;
         }
         Ok(())

@@ -76,9 +76,7 @@ class Commands:
         self.deadlines: dict[Command, float] = {}
         self.ended: list[Command] = []
         self.has_children = False
-        # What `pip install` adds goes here. A PATH of the caller's own is searched after it.
-        own_programs = os.path.expanduser("~/.local/bin")
-        os.environ["PATH"] = ":".join([own_programs, *spawning.search_path()])
+        self.spawner = spawning.Spawner(resources)
 
     async def spawn(
         self,
@@ -95,7 +93,7 @@ class Commands:
         if channel.is_closed:
             return
         counts, source = self.resources.counts(), channels.get(stdin or 0)
-        pid, streams = spawning.start(program, folder, env, terminal, source is not None)
+        pid, streams = self.spawner.start(program, folder, env, terminal, source is not None)
         title = program.get("script") or " ".join(program.get("words", ["python"]))
         command = self.all[pid] = Command(pid, streams.outputs, title[:MAX_TITLE_CHARS], counts)
         self.has_children = True

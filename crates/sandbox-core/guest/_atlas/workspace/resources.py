@@ -37,6 +37,9 @@ class Resources:
         """Whether we can write some more without the kernel's having to kill us for it."""
         return self.in_files() < self.memory_bytes - 4 * self.reserve_bytes
 
+    def is_short_of_memory(self) -> bool:
+        return self.meters.memory.read() > self.memory_bytes * 3 // 4
+
     def full_folders(self) -> list[str]:
         usages = {folder: os.fstatvfs(fd) for folder, fd in self.folders.items()}
         return [folder for folder, use in usages.items() if not use.f_bavail or not use.f_favail]

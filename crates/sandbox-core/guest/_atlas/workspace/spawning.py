@@ -10,10 +10,13 @@ from fcntl import ioctl
 from termios import TIOCSCTTY, TIOCSWINSZ
 
 from _atlas import kernel
+from _atlas.workspace.quick_start import IGNORED_SIGNALS, KILL_FIRST, QuickStart, search_path
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+    from _atlas.workspace.resources import Resources
 
 SHELL = "/bin/bash" if os.access("/bin/bash", os.X_OK) else "/bin/sh"
 # Linux takes no longer argument.
@@ -31,11 +34,12 @@ class Streams:
         self.outputs: list[int] = []
         self.theirs: list[int] = []
 
-    def open_pipes(self, has_stdin: bool) -> None:
-        if has_stdin:
+    def open_pipes(self, source: int | None) -> None:
+        """Without a source, stdin is a pipe too."""
+        if source is None:
             theirs, self.stdin = os.pipe()
         else:
-            theirs = os.open(os.devnull, os.O_RDONLY)
+            theirs = os.dup(source)
         self.theirs.append(theirs)
         for _ in range(2):
             ours, theirs = os.pipe()
@@ -63,35 +67,55 @@ def resize(terminal: int, columns: int, rows: int) -> None:
     ioctl(terminal, TIOCSWINSZ, b"".join(numbers))
 
 
-def start(
-    program: dict[str, Any],
-    folder: str,
-    env: dict[str, str],
-    terminal: dict[str, int] | None,
-    has_stdin: bool,
-) -> tuple[int, Streams]:
-    """A program that cannot be started says so and exits, as it would under a shell."""
-    # Only a folder that can be entered has a `.` that can be looked up.
-    os.stat(f"{folder}/.")
-    streams = Streams()
-    try:
-        if terminal:
-            streams.open_terminal(**terminal)
-        else:
-            streams.open_pipes(has_stdin)
-        pid = os.fork()
-        if pid == 0:
-            try:
-                _enter(streams.theirs, folder, bool(terminal), program["type"] == "context")
-                _execute(_arguments(program), env)
-            finally:
-                os._exit(NOT_EXECUTABLE)
-    except OSError:
-        streams.close_ours()
-        raise
-    finally:
-        streams.close_theirs()
-    return pid, streams
+class Spawner:
+    def __init__(self, resources: Resources) -> None:
+        # What `pip install` adds goes here. A PATH of the caller's own is searched after it.
+        folders = [os.path.expanduser("~/.local/bin"), *search_path(dict(os.environ))]
+        self.env = dict(os.environ, PATH=":".join(folders))
+        self.quick_start = QuickStart(resources)
+        self.nothing = os.open(os.devnull, os.O_RDONLY)
+
+    def start(
+        self,
+        program: dict[str, Any],
+        folder: str,
+        env: dict[str, str],
+        terminal: dict[str, int] | None,
+        has_stdin: bool,
+    ) -> tuple[int, Streams]:
+        """A program that cannot be started says so and exits, as it would under a shell."""
+        # Only a folder that can be entered has a `.` that can be looked up.
+        os.stat(f"{folder}/.")
+        streams, arguments, env = Streams(), _arguments(program), self.env | env
+        is_supervisor, pid = program["type"] == "context", None
+        try:
+            if terminal:
+                streams.open_terminal(**terminal)
+            else:
+                streams.open_pipes(None if has_stdin else self.nothing)
+            if not terminal and not is_supervisor:
+                pid = self.quick_start.start(arguments, folder, env, streams.theirs)
+            pid = pid or os.fork()
+            if pid == 0:
+                try:
+                    _enter(streams.theirs, folder, bool(terminal), is_supervisor)
+                    _execute(arguments, env | {"PWD": os.getcwd()})
+                finally:
+                    os._exit(NOT_EXECUTABLE)
+        except OSError:
+            streams.close_ours()
+            raise
+        finally:
+            streams.close_theirs()
+        return pid, streams
+
+
+def _arguments(program: dict[str, Any]) -> list[str]:
+    if program["type"] == "context":
+        return [sys.executable, *sys.orig_argv[1:]]
+    if program["type"] == "words":
+        return list(program["words"])
+    return [SHELL, "-c", program["script"]]
 
 
 def _enter(streams: list[int], folder: str, has_terminal: bool, is_supervisor: bool) -> None:
@@ -103,36 +127,26 @@ def _enter(streams: list[int], folder: str, has_terminal: bool, is_supervisor: b
     # The link must be closed before any other process can look into this one.
     os.closerange(3, MAX_FD)
     if not is_supervisor:
-        # When memory runs out the kernel should pick a command, and never PID 1.
         kernel.set_dumpable(True)
-        kernel.adjust("/proc/self/oom_score_adj", b"1000")
+        kernel.adjust("/proc/self/oom_score_adj", KILL_FIRST)
     os.chdir(folder)
     _signal.pthread_sigmask(_signal.SIG_SETMASK, [])
-    for ignored in (_signal.SIGPIPE, _signal.SIGXFSZ):
+    for ignored in IGNORED_SIGNALS:
         _signal.signal(ignored, _signal.SIG_DFL)
 
 
-def _arguments(program: dict[str, Any]) -> list[str]:
-    if program["type"] == "context":
-        return [sys.executable, *sys.orig_argv[1:]]
-    if program["type"] == "words":
-        return list(program["words"])
-    script: str = program["script"]
-    if len(script.encode()) <= MAX_ARGUMENT:
-        return [SHELL, "-c", script]
-    fd = kernel.memory_file()
-    kernel.write_all(fd, script.encode())
-    return [SHELL, f"/dev/fd/{fd}"]
-
-
 def _execute(arguments: list[str], env: dict[str, str]) -> None:
-    os.environ.update(env, PWD=os.getcwd())
-    name = arguments[0]
-    paths = [name] if "/" in name else [f"{folder}/{name}" for folder in search_path()]
+    name, last = arguments[0], arguments[-1].encode()
+    # The host lets only a script be so long.
+    if len(last) > MAX_ARGUMENT:
+        fd = kernel.memory_file()
+        kernel.write_all(fd, last)
+        arguments = [name, f"/dev/fd/{fd}"]
+    paths = [name] if "/" in name else [f"{folder}/{name}" for folder in search_path(env)]
     failure = errno.ENOENT
     for path in paths:
         try:
-            os.execv(path, arguments)
+            os.execve(path, arguments, env)
         except (FileNotFoundError, NotADirectoryError):
             continue
         except OSError as error:
@@ -141,7 +155,3 @@ def _execute(arguments: list[str], env: dict[str, str]) -> None:
     why = "command not found" if is_missing and "/" not in name else os.strerror(failure)
     os.write(2, f"{name[:200]}: {why}\n".encode())
     os._exit(NOT_FOUND if is_missing else NOT_EXECUTABLE)
-
-
-def search_path() -> list[str]:
-    return [folder or "." for folder in os.environ.get("PATH", os.defpath).split(":")]
