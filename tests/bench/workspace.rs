@@ -15,6 +15,14 @@ use crate::{
 /// Each with what it prints.
 const COMMANDS: [(&[&str], &str); 3] =
     [(&["true"], ""), (&["echo", "42"], "42\n"), (&["bash", "-c", "echo 42"], "42\n")];
+/// Times `true` from inside, with no link: what the kernel and the image's file system take.
+const FLOOR: &str = "import os, statistics, time
+def once():
+    time.sleep(0.03)
+    began = time.perf_counter()
+    os.waitpid(os.posix_spawn('/bin/true', ['true'], {}), 0)
+    return time.perf_counter() - began
+print(1000 * statistics.median(once() for _ in range(30)))";
 const EXEC_API: &str = "the engine's exec API";
 const FILE_BYTES: u64 = 200 << 20;
 
@@ -70,8 +78,26 @@ async fn commands_and_files(bench: &Bench) -> Result<String> {
             ensure!(theirs.time(bench.baseline.exec(&id, words)).await? == printed);
             bench.baseline.settle(1).await?;
         }
-        row(&format!("`{}` in a workspace", words.join(" ")), &ours, EXEC_API, &theirs);
+        row(
+            &format!("`{}` in a workspace, after a pause", words.join(" ")),
+            &ours,
+            EXEC_API,
+            &theirs,
+        );
     }
+    let (words, _) = COMMANDS[0];
+    let [mut ours, mut theirs] = <[Samples; 2]>::default();
+    for _ in 0..bench.rounds {
+        for _ in 0..bench.samples {
+            ours.time(checked(&workspace, COMMANDS[0])).await?;
+        }
+        for _ in 0..bench.samples {
+            ensure!(theirs.time(bench.baseline.exec(&id, words)).await?.is_empty());
+        }
+    }
+    row("`true`, one straight after another", &ours, EXEC_API, &theirs);
+    let floor = workspace.exec(Command::new(["python3", "-c", FLOOR])).await?;
+    let floor: f64 = str::from_utf8(floor.stdout())?.trim().parse()?;
     let [mut written, mut read] = <[Samples; 2]>::default();
     for _ in 0..bench.rounds {
         let fs = workspace.fs();
@@ -84,5 +110,7 @@ async fn commands_and_files(bench: &Bench) -> Result<String> {
     }
     workspace.close().await;
     let (written, read) = (written.cell(), read.cell());
-    Ok(format!("A 200 MB file goes into a workspace in {written} ms, and comes out in {read} ms."))
+    Ok(format!(
+        "From inside, after a pause, `true` takes {floor:.2} ms. A 200 MB file goes into a workspace in {written} ms, and comes out in {read} ms."
+    ))
 }

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 # How many background commands are remembered after they and their output have ended.
 MAX_ENDED = 32
 MAX_TITLE_CHARS = 200
+# Each write to the host wakes three processes, which take the CPUs from a command that is about to
+# end. So for this long, all that a foreground command has to say is left to gather.
+GATHER_S = 0.005
 END_OF_FILE = b"\x04"
 INFINITY = float("inf")
 
@@ -76,6 +79,7 @@ class Commands:
         self.deadlines: dict[Command, float] = {}
         self.ended: list[Command] = []
         self.has_children = False
+        self.gathers_until = 0.0
         self.spawner = spawning.Spawner(resources)
 
     async def spawn(
@@ -97,6 +101,8 @@ class Commands:
         title = program.get("script") or " ".join(program.get("words", ["python"]))
         command = self.all[pid] = Command(pid, streams.outputs, title[:MAX_TITLE_CHARS], counts)
         self.has_children = True
+        if is_foreground and source is None and not self.deadlines:
+            self.gathers_until = command.began + GATHER_S
         if timeout_ms is not None:
             self.deadlines[command] = command.began + timeout_ms / 1000
         if source and streams.stdin is not None:
@@ -174,6 +180,7 @@ class Commands:
 
     def _record_exit(self, command: Command, status: int) -> None:
         self.deadlines.pop(command, None)
+        self.gathers_until = 0.0
         for output in command.outputs:
             output.mark_exit()
         before, now = command.counts_before, self.resources.counts()

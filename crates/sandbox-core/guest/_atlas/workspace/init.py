@@ -48,6 +48,7 @@ class Init:
         self.resources = resources
         self.idle_s = idle_s
         self.heard_at = self.next_look = monotonic()
+        self.is_gathering = False
         # PID 1 is immune to every signal that it has no handler for, so it must have none.
         kernel.drop_interrupt_handler()
         self.child_ended = kernel.signal_descriptor(kernel.SIGCHLD)
@@ -82,9 +83,10 @@ class Init:
             if self.child_ended in ready:
                 kernel.take_signals(self.child_ended)
                 self.commands.reap()
-            self._keep_limits()
             is_busy = loop.run_ready(ready, must_stop=self._is_jammed)
-            is_busy |= self.link.writer.write()
+            self._keep_limits()
+            self.is_gathering = monotonic() < self.commands.gathers_until
+            is_busy |= not self.is_gathering and self.link.writer.write()
 
     def _is_jammed(self) -> bool:
         """A task may put frames that cannot wait for room, so none runs while there is little."""
@@ -93,7 +95,7 @@ class Init:
     def _wait(self, seconds: float) -> dict[int, int]:
         wanted = {} if self._is_jammed() else loop.wanted_events()
         wanted[self.link.reader.fd] = wanted[self.child_ended] = select.POLLIN
-        if self.link.writer.queued:
+        if self.link.writer.queued and not self.is_gathering:
             wanted[self.link.writer.fd] = select.POLLOUT
         events = select.poll()
         for fd, mask in wanted.items():
@@ -101,6 +103,8 @@ class Init:
         return dict(events.poll(max(0.0, seconds) * 1000))
 
     def _next_duty(self) -> float:
+        if self.is_gathering:
+            return self.commands.gathers_until
         if not self.commands.has_children:
             return self.heard_at + self.idle_s
         return min(self.next_look, self.commands.next_deadline())
@@ -116,7 +120,7 @@ class Init:
             os._exit(0)
 
     def _hear_host(self) -> None:
-        self.heard_at = monotonic()
+        self.heard_at, self.commands.gathers_until = monotonic(), 0.0
         self.link.read()
         while frame := self.link.next_frame():
             kind, lane, payload = frame
