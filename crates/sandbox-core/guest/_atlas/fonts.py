@@ -1,4 +1,4 @@
-"""matplotlib rejects a read-only folder for its list of fonts, and takes seconds to make it anew."""
+"""matplotlib rejects a read-only folder for its list of fonts, and is slow to make it anew."""
 
 import os
 

@@ -68,7 +68,8 @@ def look_again() -> None:
         known = len(sys.path)
         site.addsitedir(site.USER_SITE)
         # As at a start, the user's packages come before the image's.
-        first = min([known, *(at for at, name in enumerate(sys.path) if name.endswith("-packages"))])
+        of_image = (at for at, folder in enumerate(sys.path) if folder.endswith("-packages"))
+        first = min(known, next(of_image, known))
         sys.path[first:] = sys.path[known:] + sys.path[first:known]
     for folder, finder in list(sys.path_importer_cache.items()):
         if finder is None:

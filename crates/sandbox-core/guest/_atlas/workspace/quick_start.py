@@ -26,7 +26,7 @@ def search_path(env: dict[str, str]) -> list[str]:
 
 
 class QuickStart:
-    """Where the root is a FUSE file system each absolute path costs a round trip, so it uses few."""
+    """It uses few absolute paths: where the root is a FUSE file system, each costs a round trip."""
 
     def __init__(self, resources: Resources) -> None:
         self.resources = resources

@@ -114,8 +114,8 @@ fn attributes(metadata: &Metadata) -> (Option<u32>, Option<u128>) {
 }
 
 /// Gives how each file and link was left.
-async fn send_all<'a>(
-    sendings: Vec<(&'a str, impl Future<Output = Result<Option<Entry>, Error>>)>,
+async fn send_all(
+    sendings: Vec<(&str, impl Future<Output = Result<Option<Entry>, Error>>)>,
 ) -> Result<BTreeMap<String, Status>, Error> {
     let mut named = Vec::new();
     for (path, sending) in sendings {
