@@ -154,6 +154,22 @@ async fn secrets_stay_out_and_nothing_reaches_beyond_the_repository() {
 }
 
 #[tokio::test]
+async fn rules_from_outside_the_folder_keep_secrets_out_too() {
+    needs_engine!();
+    let folder = with_repo(
+        "echo scratch > .gitignore; git add -A; git commit -qm start; echo local >> .git/info/exclude
+         git worktree add -q ../tree; echo SECRET > ../tree/local; echo SECRET > ../tree/global
+         mkdir -p scratch ../settings/git; echo global > ../settings/git/ignore; echo SECRET > scratch/global; : > scratch/a",
+    )
+    .await;
+    for (repo, sent) in [("tree", ".gitignore\n"), ("repo/scratch", "a\n")] {
+        let mut command = atlas(&["exec", "--repo", repo, "--", "ls", "-A"]);
+        command.current_dir(&folder).env("XDG_CONFIG_HOME", folder.path().join("settings"));
+        assert_eq!(cli::finish(&mut command, "").await.success().stdout, sent);
+    }
+}
+
+#[tokio::test]
 async fn a_folder_that_is_sent_can_have_parts_left_out_and_warns_of_the_ignored() {
     needs_engine!();
     let folder = with_repo("echo .env > .gitignore; echo KEY > .env; mkdir -p .venv/bin; : > .venv/pyvenv.cfg; echo 'echo ran' > t.sh").await;

@@ -57,14 +57,14 @@ impl GitRules {
 
     /// The same, for a repository that starts at `top`.
     pub(crate) fn between(top: &Path, folder: &Path) -> Result<(Self, bool), Error> {
-        let of_user = Arc::new(GitignoreBuilder::new(top).build_global().0);
-        let mut rules = Self(vec![of_user]).with_file(top, &top.join(".git/info/exclude"))?;
+        let of_user = Self(vec![Arc::new(GitignoreBuilder::new(top).build_global().0)]);
+        let mut rules = of_user.with_file(top, &git_folder(top).join("info/exclude"))?;
         let mut reached = PathBuf::from(top);
         for part in folder.strip_prefix(top).unwrap_or(folder) {
             rules = rules.inside(&reached)?;
             reached.push(part);
             if rules.ignore(&reached, true) {
-                return Ok((Self::default(), true));
+                return Ok((of_user, true));
             }
         }
         Ok((rules, false))
@@ -108,4 +108,11 @@ impl GitRules {
 
 pub(crate) fn top_of_repository(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|above| above.join(".git").exists())
+}
+
+/// Where a repository keeps its settings. In a worktree or a submodule, `.git` only points there.
+pub(crate) fn git_folder(top: &Path) -> PathBuf {
+    let pointer = fs::read_to_string(top.join(".git")).unwrap_or_default();
+    let own = top.join(pointer.strip_prefix("gitdir:").map_or(".git", str::trim));
+    own.join(fs::read_to_string(own.join("commondir")).unwrap_or_default().trim())
 }
