@@ -116,6 +116,25 @@ async fn a_patch_makes_the_repository_what_the_workspace_was() {
 }
 
 #[tokio::test]
+async fn git_accepts_a_patch_whatever_the_repository_is_like() {
+    needs_engine!();
+    let folder = with_repo(
+        r"rm -r .git; git init -q --object-format=sha256; echo '* text=auto' > .gitattributes; echo '*.pyc' > .gitignore
+          seq 900000 | sed 's/$/\r/' > large.csv; head -c 9 /dev/zero > binary
+          mkdir -p cached/deep hollow/empty empty; echo x | tee cached/a cached/deep/a.pyc > hollow/a; git add -A; git commit -qm start",
+    )
+    .await;
+    let change = "printf last >> large.csv; echo y >> binary; ln -s binary .gitmodules
+        rm -r cached hollow empty; echo y | tee cached hollow > empty; sha256sum large.csv binary empty";
+    let done = exec_in(&folder, &["--repo", "repo", "--patch", "p"], change).await.success();
+    for phrase in [r#"has the name: "cached", "hollow"."#, r#"oddly named: ".gitmodules"."#] {
+        assert!(done.stderr.contains(phrase), "{phrase}: {}", done.stderr);
+    }
+    let apply = "git apply ../p; sha256sum large.csv binary empty";
+    assert_eq!(on_host(&folder.path().join("repo"), apply).await, done.stdout);
+}
+
+#[tokio::test]
 async fn secrets_stay_out_and_nothing_reaches_beyond_the_repository() {
     needs_engine!();
     let folder = with_repo(

@@ -10,7 +10,7 @@ use std::{
 
 use super::{
     names,
-    patch::{self, LINK_MODE, Version, file_mode},
+    patch::{self, Hash, LINK_MODE, Version, file_mode},
     sending::{self, Copy},
     source::Repo,
     spool::{self, Spool},
@@ -182,15 +182,15 @@ impl Baseline {
         }
         let notes = [
             note("Not in the patch, since git ignores them", &found.ignored),
-            note("Not in the patch, since a file that was not sent has the name", &in_the_way),
+            note("Not in the patch, since something that must stay has the name", &in_the_way),
             note(
                 "Not in the patch, for being a link that leads out, special, unreadable, too large or oddly named",
                 &found.left_out,
             ),
         ];
-        let path = path.to_owned();
+        let (path, hash) = (path.to_owned(), repo.hash());
         let paths = blocking(move || {
-            write_changes(&path, &changes).map_err(|error| {
+            write_changes(&path, hash, &changes).map_err(|error| {
                 let message =
                     format!("cannot write {}: {error}; choose another path", path.display());
                 Error::new(ErrorKind::Io, message).with_source(error)
@@ -219,7 +219,7 @@ impl Baseline {
         {
             Some(target) => {
                 write(target.as_bytes())?;
-                (LINK_MODE, names::link_stays_inside(name, target))
+                (LINK_MODE, names::may_be_a_link(name) && names::link_stays_inside(name, target))
             }
             None => (file_mode(entry.mode()), self.fetch(name, room, write).await?),
         };
@@ -260,14 +260,14 @@ impl fmt::Debug for Baseline {
 type Change = (String, Option<Version>, Option<Version>);
 
 /// The patch takes its name only once it is whole. Gives the files that differ.
-fn write_changes(path: &Path, changes: &[Change]) -> io::Result<Vec<PathBuf>> {
+fn write_changes(path: &Path, hash: Hash, changes: &[Change]) -> io::Result<Vec<PathBuf>> {
     let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
     let partial = tempfile::Builder::new()
         .permissions(PermissionsExt::from_mode(0o666))
         .tempfile_in(folder)?;
     let (mut out, mut paths) = (BufWriter::new(partial), Vec::new());
     for (name, old, new) in changes {
-        if patch::write(&mut out, name, old.as_ref(), new.as_ref())? {
+        if patch::write(&mut out, hash, name, old.as_ref(), new.as_ref())? {
             paths.push(name.into());
         }
     }

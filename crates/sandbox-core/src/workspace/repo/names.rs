@@ -7,12 +7,22 @@ fn is_invisible(c: char) -> bool {
     matches!(c, '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{206a}'..='\u{206f}' | '\u{feff}')
 }
 
-/// Whether some file system takes this for `.git`.
-pub(super) fn is_git_folder(name: &str) -> bool {
+/// What the least exact of file systems takes a name for.
+fn stem(name: &str) -> String {
     let name = name.replace(is_invisible, "").to_lowercase();
     // Windows drops dots and spaces at the end, has short names, and reads `:` as a stream.
-    let stem = name.split(':').next().unwrap_or_default().trim_end_matches(['.', ' ']);
-    matches!(stem, ".git" | "git~1")
+    name.split(':').next().unwrap_or_default().trim_end_matches(['.', ' ']).to_owned()
+}
+
+pub(super) fn is_git_folder(name: &str) -> bool {
+    matches!(&*stem(name), ".git" | "git~1")
+}
+
+/// `git apply` refuses a whole patch that makes a link of `.gitmodules`, by any of its names.
+pub(super) fn may_be_a_link(path: &str) -> bool {
+    !path.split('/').map(stem).any(|name| {
+        name == ".gitmodules" || name.starts_with("gitmod~") || name.starts_with("gi7eba~")
+    })
 }
 
 pub(super) fn is_safe(path: &str) -> bool {

@@ -7,14 +7,16 @@ use std::{
 
 use flate2::{Compression, read::ZlibEncoder};
 use sha1::{Digest, Sha1};
+use sha2::Sha256;
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline, group_diff_ops};
 
 use super::spool::Blob;
 
 pub(super) const LINK_MODE: u32 = 0o120_000;
-/// A larger file is given whole, as a binary one is, which needs no memory.
-const MAX_TEXT_BYTES: u64 = 4 << 20;
-const MAX_LINES: usize = 200_000;
+/// A larger file is not compared but given whole, which needs no memory.
+const MAX_COMPARED_BYTES: u64 = 4 << 20;
+const MAX_COMPARED_LINES: usize = 200_000;
+const PIECE: u64 = 1 << 16;
 /// After this long the patch is still right, and may be longer than it need be.
 const DIFF_TIME: Duration = Duration::from_secs(2);
 const CONTEXT_LINES: usize = 3;
@@ -29,6 +31,13 @@ pub(super) struct Version {
     pub(super) contents: Blob,
 }
 
+/// How a repository names contents. git checks the names of a binary change.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Hash {
+    Sha1,
+    Sha256,
+}
+
 pub(super) fn file_mode(permissions: u32) -> u32 {
     if permissions & 0o100 == 0 { 0o100_644 } else { 0o100_755 }
 }
@@ -36,6 +45,7 @@ pub(super) fn file_mode(permissions: u32) -> u32 {
 /// Tells whether there was any difference.
 pub(super) fn write(
     out: &mut impl Write,
+    hash: Hash,
     path: &str,
     old: Option<&Version>,
     new: Option<&Version>,
@@ -44,10 +54,13 @@ pub(super) fn write(
     if let (Some(old_mode), Some(new_mode)) = modes
         && (old_mode == LINK_MODE) != (new_mode == LINK_MODE)
     {
-        write(out, path, old, None)?;
-        return write(out, path, None, new);
+        write(out, hash, path, old, None)?;
+        return write(out, hash, path, None, new);
     }
-    let (old_id, new_id) = (id_of(old)?, id_of(new)?);
+    let (old_id, new_id) = match hash {
+        Hash::Sha1 => (id_of::<Sha1>(old)?, id_of::<Sha1>(new)?),
+        Hash::Sha256 => (id_of::<Sha256>(old)?, id_of::<Sha256>(new)?),
+    };
     if (&old_id, modes.0) == (&new_id, modes.1) {
         return Ok(false);
     }
@@ -60,13 +73,21 @@ pub(super) fn write(
         (Some(old), None) => writeln!(out, "deleted file mode {old:o}\n{index}")?,
         (None, new) => writeln!(out, "new file mode {:o}\n{index}", new.unwrap_or_default())?,
     }
-    match (text_of(old)?, text_of(new)?) {
+    match (count_lines(old)?, count_lines(new)?) {
         _ if old_id == new_id => {}
-        (Some(old_text), Some(new_text)) if old_text == new_text => {}
-        (Some(old_text), Some(new_text)) => {
+        (Some(0), Some(0)) => {}
+        (Some(taken), Some(made)) => {
             writeln!(out, "--- {}", old.map_or("/dev/null", |_| &before))?;
             writeln!(out, "+++ {}", new.map_or("/dev/null", |_| &after))?;
-            write_hunks(out, &old_text, &new_text)?;
+            if size_of(old).max(size_of(new)) <= MAX_COMPARED_BYTES
+                && taken.max(made) <= MAX_COMPARED_LINES
+            {
+                write_hunks(out, &read_all(old)?, &read_all(new)?)?;
+            } else {
+                writeln!(out, "@@ -{},{taken} +{},{made} @@", taken.min(1), made.min(1))?;
+                write_lines(out, b'-', contents_of(old))?;
+                write_lines(out, b'+', contents_of(new))?;
+            }
         }
         _ => {
             writeln!(out, "GIT binary patch")?;
@@ -78,10 +99,29 @@ pub(super) fn write(
     Ok(true)
 }
 
-fn id_of(version: Option<&Version>) -> io::Result<String> {
-    let Some(Version { contents, .. }) = version else { return Ok("0".repeat(40)) };
-    let mut hasher = Sha1::new_with_prefix(format!("blob {}\0", contents.len()));
-    each_piece(contents.clone(), 1 << 16, |piece| {
+/// A file that is not there is empty.
+fn contents_of(version: Option<&Version>) -> Box<dyn Read> {
+    match version {
+        Some(version) => Box::new(version.contents.clone()),
+        None => Box::new(io::empty()),
+    }
+}
+
+fn size_of(version: Option<&Version>) -> u64 {
+    version.map_or(0, |version| version.contents.len())
+}
+
+fn read_all(version: Option<&Version>) -> io::Result<Vec<u8>> {
+    let mut all = Vec::new();
+    contents_of(version).read_to_end(&mut all).map(|_| all)
+}
+
+fn id_of<D: Digest>(version: Option<&Version>) -> io::Result<String> {
+    let Some(Version { contents, .. }) = version else {
+        return Ok("00".repeat(<D as Digest>::output_size()));
+    };
+    let mut hasher = D::new_with_prefix(format!("blob {}\0", contents.len()));
+    each_piece(contents.clone(), PIECE, |piece| {
         hasher.update(piece);
         Ok(())
     })?;
@@ -113,17 +153,16 @@ fn quoted(side: &str, path: &str) -> String {
     format!("\"{side}{}\"", path.bytes().map(escape).collect::<String>())
 }
 
-/// Gives `None` for contents that are not shown as lines. A file that is not there has none.
-fn text_of(version: Option<&Version>) -> io::Result<Option<Vec<u8>>> {
-    let mut text = Vec::new();
-    if let Some(Version { contents, .. }) = version {
-        if contents.len() > MAX_TEXT_BYTES {
-            return Ok(None);
-        }
-        contents.clone().read_to_end(&mut text)?;
-    }
-    let is_text = !text.contains(&0) && lines_of(&text).count() <= MAX_LINES;
-    Ok(is_text.then_some(text))
+/// Gives `None` for what is binary.
+fn count_lines(version: Option<&Version>) -> io::Result<Option<usize>> {
+    let (mut ends, mut is_ended, mut is_text) = (0, true, true);
+    each_piece(contents_of(version), PIECE, |piece| {
+        ends += piece.iter().filter(|&&byte| byte == b'\n').count();
+        is_ended = piece.ends_with(b"\n");
+        is_text &= !piece.contains(&0);
+        Ok(())
+    })?;
+    Ok(is_text.then_some(ends + usize::from(!is_ended)))
 }
 
 fn lines_of(text: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -153,35 +192,33 @@ fn write_hunks(out: &mut impl Write, old: &[u8], new: &[u8]) -> io::Result<()> {
         for step in hunk {
             let (tag, taken, made) = step.as_tag_tuple();
             if tag == DiffTag::Equal {
-                write_lines(out, b' ', &old[taken])?;
+                write_lines(out, b' ', &*old[taken].concat())?;
             } else {
-                write_lines(out, b'-', &old[taken])?;
-                write_lines(out, b'+', &new[made])?;
+                write_lines(out, b'-', &*old[taken].concat())?;
+                write_lines(out, b'+', &*new[made].concat())?;
             }
         }
     }
     Ok(())
 }
 
-fn write_lines(out: &mut impl Write, sign: u8, lines: &[&[u8]]) -> io::Result<()> {
-    for line in lines {
-        out.write_all(&[sign])?;
-        out.write_all(line)?;
-        if !line.ends_with(b"\n") {
-            writeln!(out, "\n\\ No newline at end of file")?;
-        }
-    }
-    Ok(())
+fn write_lines(out: &mut impl Write, sign: u8, text: impl Read) -> io::Result<()> {
+    let mut is_ended = true;
+    each_piece(text, PIECE, |piece| {
+        lines_of(piece).try_for_each(|line| {
+            if std::mem::replace(&mut is_ended, line.ends_with(b"\n")) {
+                out.write_all(&[sign])?;
+            }
+            out.write_all(line)
+        })
+    })?;
+    if is_ended { Ok(()) } else { writeln!(out, "\n\\ No newline at end of file") }
 }
 
 /// The contents, deflated, in lines of up to 52 bytes: a letter for the count, and base 85.
 fn write_literal(out: &mut impl Write, version: Option<&Version>) -> io::Result<()> {
-    let contents: Box<dyn Read> = match version {
-        Some(version) => Box::new(version.contents.clone()),
-        None => Box::new(io::empty()),
-    };
-    writeln!(out, "literal {}", version.map_or(0, |version| version.contents.len()))?;
-    let deflated = io::BufReader::new(ZlibEncoder::new(contents, Compression::fast()));
+    writeln!(out, "literal {}", size_of(version))?;
+    let deflated = io::BufReader::new(ZlibEncoder::new(contents_of(version), Compression::fast()));
     each_piece(deflated, 52, |piece| {
         // The alphabet has A to Z and then a to z, after its digits.
         out.write_all(&[BASE85[9 + piece.len()]])?;

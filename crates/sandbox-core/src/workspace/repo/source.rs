@@ -8,10 +8,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::names;
+use super::{names, patch::Hash};
 use crate::{
     Error, ErrorKind, Exclusions, Message, Setting,
-    api::{exclusions::GitRules, file::MAX_INPUT_FILES},
+    api::{
+        exclusions::{GitRules, git_folder, top_of_repository},
+        file::MAX_INPUT_FILES,
+    },
 };
 
 /// The parts of `.git` that hold its history. Its hooks are programs, and its settings often hold
@@ -54,6 +57,8 @@ pub struct Repo {
     pub(super) left_out: Vec<String>,
     /// Those, and all that is ignored or excluded. What is inside such a folder is not listed.
     unsent: HashSet<String>,
+    /// Folders that no patch can remove, since they hold something unsent or an empty folder.
+    lasting: HashSet<String>,
 }
 
 impl Repo {
@@ -63,13 +68,14 @@ impl Repo {
         let root = fs::canonicalize(path).map_err(|error| unreadable(path, error))?;
         let (rules, _) = GitRules::around(&root)?;
         let mut repo = Self {
+            git_settings: top_of_repository(&root).map(format_settings).unwrap_or_default(),
             root,
             rules,
             items: Vec::new(),
             history: Vec::new(),
-            git_settings: String::new(),
             left_out: Vec::new(),
             unsent: HashSet::new(),
+            lasting: HashSet::new(),
         };
         repo.list(exclusions)?;
         if repo.root.join(".git/HEAD").is_file() && !exclusions.cover("", ".git", true) {
@@ -78,15 +84,29 @@ impl Repo {
         Ok(repo)
     }
 
-    /// Whether the host has something that was not sent, where a new file or its folders would go.
+    pub(super) fn hash(&self) -> Hash {
+        if self.git_settings.contains("sha256") { Hash::Sha256 } else { Hash::Sha1 }
+    }
+
+    /// Whether the host has something that will stay, where a new file or its folders would go.
     pub(super) fn is_in_the_way(&self, name: &str) -> bool {
         let ends = name.match_indices('/').map(|(at, _)| at).chain([name.len()]);
         let mut unsent =
             ends.map(|end| &name[..end]).skip_while(|path| !self.unsent.contains(*path));
-        unsent.any(|path| {
-            fs::symlink_metadata(self.root.join(path))
-                .is_ok_and(|found| !found.is_dir() || path == name)
-        })
+        self.lasting.contains(name)
+            || unsent.any(|path| {
+                fs::symlink_metadata(self.root.join(path))
+                    .is_ok_and(|found| !found.is_dir() || path == name)
+            })
+    }
+
+    fn leave_unsent(&mut self, path: String) {
+        self.keep_folders_of(&path);
+        self.unsent.insert(path);
+    }
+
+    fn keep_folders_of(&mut self, path: &str) {
+        self.lasting.extend(path.match_indices('/').map(|(at, _)| path[..at].to_owned()));
     }
 
     fn list(&mut self, exclusions: &Exclusions) -> Result<(), Error> {
@@ -94,19 +114,23 @@ impl Repo {
         let mut pending = vec![(String::new(), self.rules.clone())];
         while let Some((prefix, rules)) = pending.pop() {
             let rules = rules.inside(&self.root.join(&prefix))?;
-            for (name, metadata) in entries(&self.root.join(&prefix))? {
+            let entries = entries(&self.root.join(&prefix))?;
+            if entries.is_empty() {
+                self.keep_folders_of(prefix.trim_end_matches('/'));
+            }
+            for (name, metadata) in entries {
                 let (path, is_dir) = (format!("{prefix}{name}"), metadata.is_dir());
                 if names::is_git_folder(&name)
                     || rules.ignore(&self.root.join(&path), is_dir)
                     || exclusions.cover(&top, &path, is_dir)
                 {
-                    self.unsent.insert(path);
+                    self.leave_unsent(path);
                     continue;
                 }
                 match self.item(&path, &metadata) {
                     Some(item) => self.items.push((path.clone(), item)),
                     None => {
-                        self.unsent.insert(path.clone());
+                        self.leave_unsent(path.clone());
                         self.left_out.push(path);
                         continue;
                     }
@@ -155,13 +179,6 @@ impl Repo {
                 }
             }
         }
-        let settings = fs::read(self.root.join(".git/config")).unwrap_or_default();
-        for line in String::from_utf8_lossy(&settings).to_lowercase().lines().map(str::trim) {
-            let key = line.split('=').next().unwrap_or_default().trim();
-            if let Some((section, _)) = FORMAT_SETTINGS.iter().find(|(_, name)| *name == key) {
-                self.git_settings += &format!("[{section}]\n\t{line}\n");
-            }
-        }
         Ok(())
     }
 }
@@ -170,6 +187,18 @@ impl fmt::Debug for Repo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Repo").field("root", &self.root).finish_non_exhaustive()
     }
+}
+
+fn format_settings(top: &Path) -> String {
+    let all = fs::read(git_folder(top).join("config")).unwrap_or_default();
+    let mut settings = String::new();
+    for line in String::from_utf8_lossy(&all).to_lowercase().lines().map(str::trim) {
+        let key = line.split('=').next().unwrap_or_default().trim();
+        if let Some((section, _)) = FORMAT_SETTINGS.iter().find(|(_, name)| *name == key) {
+            settings += &format!("[{section}]\n\t{line}\n");
+        }
+    }
+    settings
 }
 
 fn plain_item(metadata: &Metadata) -> Option<Item> {
