@@ -22,8 +22,7 @@ pub enum EntryKind {
 #[derive(Debug, Clone)]
 pub struct Entry(pub(super) Status);
 
-/// Two that are equal are of the same file, with the same contents.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 pub(super) struct Status {
     name: String,
     mode: u32,
@@ -34,7 +33,27 @@ pub(super) struct Status {
     target: Option<String>,
 }
 
+/// Two that are equal are of the same file, with the same contents.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Stamp {
+    mode: u32,
+    size: u64,
+    inode: u64,
+    modified_ns: i128,
+    changed_ns: i128,
+}
+
 impl Entry {
+    pub(super) fn stamp(&self) -> Stamp {
+        self.stamp_as_sent(self.size())
+    }
+
+    /// With the size that the host knows it to have, and not the one that the workspace claims.
+    pub(super) fn stamp_as_sent(&self, size: u64) -> Stamp {
+        let Status { mode, inode, modified_ns, changed_ns, .. } = self.0;
+        Stamp { mode, size, inode, modified_ns, changed_ns }
+    }
+
     /// The last part of its path. Bytes that are not UTF-8 are replaced by U+FFFD.
     pub fn name(&self) -> &str {
         &self.0.name

@@ -308,6 +308,28 @@ async fn no_name_leaves_the_folder_or_enters_a_patch() {
 }
 
 #[tokio::test]
+async fn a_file_that_was_sent_is_no_larger_for_the_workspace_saying_so() {
+    let answer = |lane, order: &Value| {
+        let huge = json!({"name": ".gitignore", "mode": 0o100_644, "size": 1_u64 << 40, "inode": 1, "modified_ns": 0, "changed_ns": 0});
+        match order["type"].as_str() {
+            Some("list") => listing(lane, [huge.to_string()]),
+            Some("read") => endless(reply(lane, huge), lane, b'b', [0; 60_000]),
+            _ => reply(lane, huge).into(),
+        }
+    };
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join(".gitignore"), "").unwrap();
+    let repo = Repo::open(folder.path(), &Default::default()).unwrap();
+    let patch = async |workspace: &Workspace| {
+        Baseline::send(workspace, Some(repo), &[])
+            .await?
+            .write_patch(&folder.path().join("p"))
+            .await
+    };
+    assert_eq!(against(answer, patch).await.unwrap_err().kind(), ErrorKind::InputTooLarge);
+}
+
+#[tokio::test]
 async fn a_tree_without_end_is_given_up() {
     let answer =
         |lane, _: &_| listing(lane, (0..900).map(|name| entry(&name.to_string(), 0o40_755, None)));

@@ -20,7 +20,7 @@ use crate::{
     Error, ErrorKind, InputFile, OutDir,
     api::out_dir,
     text::{shorten, thousands},
-    workspace::{Entry, EntryKind, Workspace, entry::Status},
+    workspace::{Entry, EntryKind, Workspace, entry::Stamp},
 };
 
 /// What was sent to a workspace's working directory, against which its changes are found.
@@ -42,7 +42,7 @@ pub struct Baseline {
     workspace: Workspace,
     repo: Option<Repo>,
     copies: BTreeMap<String, Copy>,
-    sent: BTreeMap<String, Status>,
+    sent: BTreeMap<String, Stamp>,
     notes: Vec<String>,
 }
 

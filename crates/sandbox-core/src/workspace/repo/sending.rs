@@ -21,7 +21,7 @@ use crate::{
         file::{self, Contents},
         limits::{MB, megabytes},
     },
-    workspace::{Entry, Fs, entry::Status},
+    workspace::{Fs, entry::Stamp},
 };
 
 const AT_ONCE: usize = 16;
@@ -115,11 +115,11 @@ fn attributes(metadata: &Metadata) -> (Option<u32>, Option<u128>) {
 
 /// Gives how each file and link was left.
 async fn send_all(
-    sendings: Vec<(&str, impl Future<Output = Result<Option<Entry>, Error>>)>,
-) -> Result<BTreeMap<String, Status>, Error> {
+    sendings: Vec<(&str, impl Future<Output = Result<Option<Stamp>, Error>>)>,
+) -> Result<BTreeMap<String, Stamp>, Error> {
     let mut named = Vec::new();
     for (path, sending) in sendings {
-        named.push(async move { Ok(sending.await?.map(|entry| (path.to_owned(), entry.0))) });
+        named.push(async move { Ok(sending.await?.map(|stamp| (path.to_owned(), stamp))) });
     }
     let sent: Result<Vec<_>, Error> =
         stream::iter(named).buffer_unordered(AT_ONCE).try_collect().await;
@@ -129,17 +129,20 @@ async fn send_all(
 pub(super) async fn send_copies(
     fs: Fs<'_>,
     copies: &BTreeMap<String, Copy>,
-) -> Result<BTreeMap<String, Status>, Error> {
+) -> Result<BTreeMap<String, Stamp>, Error> {
     send_all(copies.iter().map(|(path, copy)| (&**path, send_copy(fs, path, copy))).collect()).await
 }
 
-async fn send_copy(fs: Fs<'_>, path: &str, copy: &Copy) -> Result<Option<Entry>, Error> {
+async fn send_copy(fs: Fs<'_>, path: &str, copy: &Copy) -> Result<Option<Stamp>, Error> {
     match copy {
         Copy::Folder => fs.make_dir(path).await.map(|()| None),
-        Copy::Link { inside, .. } => fs.symlink(path, inside).await.map(Some),
+        Copy::Link { inside, .. } => {
+            Ok(Some(fs.symlink(path, inside).await?.stamp_as_sent(inside.len() as u64)))
+        }
         Copy::File { version, metadata } => {
             let (mode, time) = attributes(metadata);
-            fs.write_as(path, mode, time, version.contents.clone()).await.map(Some)
+            let written = fs.write_as(path, mode, time, version.contents.clone()).await?;
+            Ok(Some(written.stamp_as_sent(version.contents.len())))
         }
     }
 }
@@ -159,7 +162,7 @@ async fn send_of_history(
     repo: &Repo,
     path: &str,
     item: &Item,
-) -> Result<Option<Entry>, Error> {
+) -> Result<Option<Stamp>, Error> {
     if let Item::Folder = item {
         return fs.make_dir(path).await.map(|()| None);
     }
@@ -173,21 +176,23 @@ async fn send_of_history(
 pub(super) async fn send_files(
     fs: Fs<'_>,
     files: &[InputFile],
-) -> Result<BTreeMap<String, Status>, Error> {
+) -> Result<BTreeMap<String, Stamp>, Error> {
     send_all(files.iter().map(|file| (file.name(), send_file(fs, file))).collect()).await
 }
 
-async fn send_file(fs: Fs<'_>, input: &InputFile) -> Result<Option<Entry>, Error> {
+async fn send_file(fs: Fs<'_>, input: &InputFile) -> Result<Option<Stamp>, Error> {
     let on_host = match &input.contents {
         Contents::Bytes(bytes) => {
             let time = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(1);
             let time = Some(u128::from(time) * 1_000_000_000);
-            return fs.write_as(input.name(), None, time, &bytes[..]).await.map(Some);
+            let written = fs.write_as(input.name(), None, time, &bytes[..]).await?;
+            return Ok(Some(written.stamp_as_sent(bytes.len() as u64)));
         }
         Contents::Host(path) => path,
     };
     let unreadable = |error| file::unreadable(on_host, error);
     let file = tokio::fs::File::open(on_host).await.map_err(unreadable)?;
-    let (mode, time) = attributes(&file.metadata().await.map_err(unreadable)?);
-    fs.write_as(input.name(), mode, time, file).await.map(Some)
+    let metadata = file.metadata().await.map_err(unreadable)?;
+    let (mode, time) = attributes(&metadata);
+    Ok(Some(fs.write_as(input.name(), mode, time, file).await?.stamp_as_sent(metadata.len())))
 }

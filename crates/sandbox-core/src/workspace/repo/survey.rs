@@ -11,7 +11,7 @@ use super::names;
 use crate::{
     Error, ErrorKind,
     api::exclusions::GitRules,
-    workspace::{Entry, EntryKind, Fs, entry::Status, errno::ENOENT},
+    workspace::{Entry, EntryKind, Fs, entry::Stamp, errno::ENOENT},
 };
 
 /// Tools make these, and nobody wants them back. The same goes for a virtual environment.
@@ -45,7 +45,7 @@ struct Folder {
 
 pub(super) struct Surveyor<'a> {
     fs: Fs<'a>,
-    sent: &'a BTreeMap<String, Status>,
+    sent: &'a BTreeMap<String, Stamp>,
     /// The repository's place on the host, if its `.gitignore` files are to be obeyed.
     root: Option<&'a Path>,
     unseen: BTreeSet<&'a str>,
@@ -58,7 +58,7 @@ pub(super) struct Surveyor<'a> {
 impl<'a> Surveyor<'a> {
     pub(super) async fn survey(
         fs: Fs<'a>,
-        sent: &'a BTreeMap<String, Status>,
+        sent: &'a BTreeMap<String, Stamp>,
         obeying: Option<(&'a Path, GitRules)>,
     ) -> Result<Survey, Error> {
         let (root, rules) = obeying.unzip();
@@ -108,7 +108,7 @@ impl<'a> Surveyor<'a> {
         }
         if let (Some(root), Some(rules)) = (self.root, named(".gitignore")) {
             let path = format!("{}.gitignore", folder.prefix);
-            if self.sent.get(&path) != Some(&rules.0) {
+            if self.sent.get(&path) != Some(&rules.stamp()) {
                 self.hold((rules.size() as usize).saturating_mul(RULES_GROWTH))?;
             }
             if rules.kind() == EntryKind::File {
@@ -129,7 +129,7 @@ impl<'a> Surveyor<'a> {
         let is_ignored = folder.is_ignored
             || self.root.is_some_and(|root| folder.rules.ignore(&root.join(&path), is_dir));
         let is_unwanted = entry.name() == ".git" || is_dir && CACHES.contains(&entry.name());
-        if self.sent.get(&path) == Some(&entry.0) || is_unwanted && !was_sent {
+        if self.sent.get(&path) == Some(&entry.stamp()) || is_unwanted && !was_sent {
             return Ok(());
         }
         self.hold(
