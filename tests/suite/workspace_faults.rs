@@ -140,6 +140,48 @@ async fn commands_that_have_ended_leave_nothing_in_pid_1() {
     .await;
 }
 
+#[tokio::test]
+async fn a_deadline_holds_when_calls_have_taken_every_descriptor() {
+    needs_engine!();
+    let workspace = start().await;
+    let server = "import os, socket, time
+listener = socket.create_server(('127.0.0.1', 8000), backlog=4000)
+os.fork() or os.setpgid(0, 0)
+time.sleep(900)";
+    let server = Command::new(["python3", "-c", server]).timeout(Duration::from_secs(15));
+    let child = workspace.spawn(server).await.unwrap();
+    eventually("it listens", 10, async || workspace.connect(8000).await.is_ok()).await;
+    let mut held = Vec::new();
+    let refusal = loop {
+        match workspace.connect(8000).await {
+            Ok(connection) => held.push(connection),
+            Err(error) => break error,
+        }
+    };
+    assert_eq!(refusal.errno(), Some(24), "{refusal}");
+    assert!(child.wait().await.unwrap().timed_out());
+    drop(held);
+    let none_is_left = Command::shell("! pgrep -f 'create_serve[r]'");
+    eventually("all of it is killed", 10, async || {
+        workspace.exec(none_is_left.clone()).await.is_ok_and(|it| it.exit().success())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_command_cannot_lock_the_next_out_of_the_working_directory() {
+    needs_engine!();
+    let workspace = start().await;
+    workspace.fs().write("a", "here").await.unwrap();
+    for folder in [".", "/tmp"] {
+        let lock = Command::new(["chmod", "0", "/workspace"]).current_dir(folder);
+        assert!(workspace.exec(lock.clone()).await.unwrap().exit().success());
+        assert_eq!(said(&workspace, "cat a").await, "here");
+        assert!(workspace.exec(lock).await.unwrap().exit().success());
+        assert_eq!(workspace.fs().list(".").await.unwrap().len(), 1);
+    }
+}
+
 async fn every_call_says_that_it_is_lost(
     workspace: &Workspace,
     cause: &str,

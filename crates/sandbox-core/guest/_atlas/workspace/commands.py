@@ -25,6 +25,8 @@ MAX_TITLE_CHARS = 200
 GATHER_S = 0.005
 END_OF_FILE = b"\x04"
 INFINITY = float("inf")
+# Finding a session's processes takes a descriptor, and calls may have taken all the others.
+_spare = [os.dup(kernel.PROC)]
 
 
 class Command:
@@ -46,7 +48,11 @@ class Command:
         if not processes.signal_group(self.pid, number) and self.exit is None:
             os.kill(self.pid, number)
         if number == kernel.SIGKILL:
-            processes.kill_session(self.pid)
+            os.close(_spare.pop())
+            try:
+                processes.kill_session(self.pid)
+            finally:
+                _spare.append(os.dup(kernel.PROC))
 
     async def feed(self, channel: Channel, fd: int, is_terminal: bool) -> None:
         os.set_blocking(fd, False)

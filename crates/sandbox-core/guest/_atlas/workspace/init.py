@@ -138,6 +138,7 @@ class Init:
                 # For a ping, closing the lane is all.
                 if header["type"] == "order":
                     order = await channel.receive_json(header["bytes"])
+                    self.resources.enter_workdir()
                     await self.handlers[order.pop("type")](channel, **order)
             except OSError as error:
                 await channel.send(FAILURE, {"errno": error.errno or 0})

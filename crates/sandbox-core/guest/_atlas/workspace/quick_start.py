@@ -30,7 +30,6 @@ class QuickStart:
 
     def __init__(self, resources: Resources) -> None:
         self.resources = resources
-        self.workdir = next(iter(resources.folders.values()))
         # For each folder of a PATH, its names if those can never change.
         self.listings: dict[str, frozenset[str] | None] = {}
         self.usual_score = kernel.read("self/oom_score_adj", under=kernel.PROC)
@@ -64,7 +63,7 @@ class QuickStart:
             return None
         finally:
             os.pwrite(self.score, self.usual_score, 0)
-            os.fchdir(self.workdir)
+            self.resources.enter_workdir()
 
     def _find(self, name: str, env: dict[str, str]) -> str:
         if "/" in name:

@@ -13,11 +13,13 @@ if TYPE_CHECKING:
     from typing import Any
 
 MAX_RESERVE = 16 << 20
+READ_AND_ENTER = 0o500
 
 
 class Resources:
     def __init__(self, folders: list[str], settings: dict[str, Any]) -> None:
         self.folders = {folder: os.open(folder, os.O_PATH) for folder in folders}
+        self.workdir = os.open(folders[0], os.O_RDONLY)
         self.mounts = [*self.folders.values(), os.open("/dev/shm", os.O_PATH)]
         self.memory_bytes: int = settings["memory_bytes"]
         self.pids: int = settings["pids"]
@@ -28,6 +30,17 @@ class Resources:
         self.reserve_bytes = min(MAX_RESERVE, self.memory_bytes // 16)
         self.kills_at_reserve = 0
         self.meters.announce(0)
+
+    def enter_workdir(self) -> None:
+        """After `chmod -R 644 .`, no command could otherwise start there to undo it."""
+        while True:
+            mode = os.fstat(self.workdir).st_mode
+            if ~mode & READ_AND_ENTER:
+                os.fchmod(self.workdir, mode | READ_AND_ENTER)
+            try:
+                return os.fchdir(self.workdir)
+            except PermissionError:  # A command has just done it again.
+                continue
 
     def in_files(self) -> int:
         usages = map(os.fstatvfs, self.mounts)

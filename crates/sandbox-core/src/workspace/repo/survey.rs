@@ -83,6 +83,8 @@ impl<'a> Surveyor<'a> {
             while let Some((entries, folder)) = lists.next().await {
                 match entries {
                     Ok(entries) => this.look_in(folder, entries).await?,
+                    // An empty patch would take the place of a good one.
+                    Err(error) if folder.prefix.is_empty() => return Err(error),
                     Err(error) if error.errno() == Some(ENOENT) => {}
                     Err(error) if error.errno().is_some() => this.pass_over(folder.prefix),
                     Err(error) => return Err(error),
