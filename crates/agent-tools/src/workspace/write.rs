@@ -95,16 +95,16 @@ const TOO_LARGE: &str = "the file is or would be over 16 MB; edit it in the shel
 
 /// It works on bytes, so that a file keeps its encoding. Gives the new contents and a summary.
 fn edited(before: &[u8], edit: &Edit) -> Result<(Vec<u8>, String), String> {
-    let (mut old, mut new) = (edit.old_text.clone(), edit.new_text.clone());
-    if old.is_empty() {
+    if edit.old_text.is_empty() {
         return Err("`old_text` is empty; give the text to replace, or use write_file".into());
     }
-    // A model is shown no carriage returns, and writes none.
+    // A model is shown no carriage returns, and writes none, unless it means to change them.
+    let is_literal = edit.old_text.contains('\r');
     let with_returns = |text: &str| text.replace("\r\n", "\n").replace('\n', "\r\n");
-    let is_in = |text: &str| memmem::find(before, text.as_bytes()).is_some();
-    if is_in("\r\n") && is_in(&with_returns(&old)) {
-        (old, new) = (with_returns(&old), with_returns(&new));
-    }
+    let old = Some(with_returns(&edit.old_text))
+        .filter(|old| !is_literal && memmem::find(before, old.as_bytes()).is_some())
+        .unwrap_or_else(|| edit.old_text.clone());
+    let new_with_returns = with_returns(&edit.new_text);
     let line_at = |at: usize| 1 + memchr::memchr_iter(b'\n', &before[..at]).count();
     let places = || memmem::find_iter(before, old.as_bytes());
     let Some(first) = places().next() else {
@@ -124,8 +124,19 @@ fn edited(before: &[u8], edit: &Edit) -> Result<(Vec<u8>, String), String> {
         ));
     }
     let (mut after, mut copied) = (Vec::new(), 0);
+    let mut line_ends = memchr::memchr_iter(b'\n', before);
+    let mut line_end = line_ends.next();
     for at in places() {
+        // A last line that has no end goes by the one before it.
+        while line_end.is_some_and(|end| end < at)
+            && let Some(next) = line_ends.next()
+        {
+            line_end = Some(next);
+        }
         after.extend_from_slice(&before[copied..at]);
+        let needs_returns =
+            !is_literal && line_end.is_some_and(|end| before[..end].ends_with(b"\r"));
+        let new = if needs_returns { &new_with_returns } else { &edit.new_text };
         after.extend_from_slice(new.as_bytes());
         copied = at + old.len();
         if after.len() > MAX_EDITED_BYTES {
@@ -154,6 +165,8 @@ mod tests {
         );
         assert_eq!(edit(b"a\r\n", "a", "a\nb", false).unwrap(), b"a\r\nb\r\n");
         assert_eq!(edit(b"x\r\na\nb", "a\nb", "c\nd", false).unwrap(), b"x\r\nc\nd");
+        assert_eq!(edit(b"a\na\r\na", "a", "b\nc", true).unwrap(), b"b\nc\nb\r\nc\r\nb\r\nc");
+        assert_eq!(edit(b"a\r\nb\r\n", "\r\n", "\n", true).unwrap(), b"a\nb\n");
     }
 
     #[test]
