@@ -23,8 +23,8 @@ pub(crate) async fn add(mut recipe: Recipe, path: &Path) -> Result<Recipe, Failu
         read.push(known_as);
         let text = Reader(Limits::default()).text(&path).await?;
         let folder = path.parent().unwrap_or(Path::new(""));
-        for line in text.replace("\r\n", "\n").replace("\\\n", " ").lines() {
-            match classify(line) {
+        for line in joined_lines(&text) {
+            match classify(&line) {
                 Ok(Line::Nothing) => {}
                 Ok(Line::Include(name)) => pending.push(folder.join(name)),
                 Ok(Line::Wheel(name)) => recipe = recipe.wheel(beside_or_here(folder, name)),
@@ -42,6 +42,20 @@ pub(crate) async fn add(mut recipe: Recipe, path: &Path) -> Result<Recipe, Failu
         }
     }
     Ok(if kept.is_empty() { recipe } else { recipe.requirements(kept) })
+}
+
+/// A backslash continues any line but a comment.
+fn joined_lines(text: &str) -> Vec<String> {
+    let (mut lines, mut open) = (Vec::new(), String::new());
+    for line in text.lines() {
+        let line = if line.trim_start().starts_with('#') { "" } else { line };
+        open += line.trim_end_matches('\\');
+        if !line.ends_with('\\') {
+            lines.push(std::mem::take(&mut open));
+        }
+    }
+    lines.push(open);
+    lines
 }
 
 /// pip looks from the working directory, and people often write the path from the file.
@@ -100,6 +114,12 @@ fn classify(line: &str) -> Result<Line<'_>, &'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn lines_are_joined_as_pip_joins_them() {
+        let lines = joined_lines("# from C:\\\r\nsix \\\r\n --hash=a \\\n  # why\nidna\\\n==3\\");
+        assert_eq!(lines, ["", "six  --hash=a ", "idna==3"]);
+    }
 
     #[test]
     fn lines_are_sorted_by_what_the_build_needs() {
