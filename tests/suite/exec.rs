@@ -67,6 +67,7 @@ async fn it_streams_and_exits_as_docker_run_does() {
         (&["--image", "atlas-test/none", "--", "true"], 125, "no image"),
         (&["--repo", "/none", "--", "true"], 125, "/none"),
         (&["--patch", "a", "--", "true"], 125, "--repo"),
+        (&["--repo", ".", "--patch", "new/", "--", "true"], 125, "names a folder"),
         (&["--expose", "http", "--", "true"], 125, "such as 8000"),
         (&["--exclude", "{", "--", "true"], 125, "--exclude"),
         (&["--cpu-limit", "1", "--", "true"], 125, "--timeout"),
@@ -254,4 +255,25 @@ async fn a_server_can_be_reached_and_its_work_is_saved_after_an_interruption() {
     assert_eq!(live.child.wait().await.unwrap().code(), Some(130));
     assert_eq!(on_host(&folder.path().join("repo"), "git apply ../p; cat made").await, "x\n");
     live.containers.gone_within(10).await;
+}
+
+#[tokio::test]
+async fn changes_are_saved_though_the_output_fails_or_a_signal_comes_meanwhile() {
+    needs_engine!();
+    let folder = with_repo(":").await;
+    let flags =
+        ["exec", "--repo", "repo", "--out", "saved", "--patch", "saved/p", "--", "sh", "-c"];
+    let mut command = atlas(&[&flags[..], &["echo x > early; echo said"]].concat());
+    command.current_dir(&folder).stdout(fs::File::create("/dev/full").unwrap());
+    assert_eq!(command.spawn().unwrap().wait().await.unwrap().code(), Some(125));
+    assert_eq!(on_host(folder.path(), "cat saved/early; grep -c ^diff saved/p").await, "x\n1\n");
+
+    let many = "mkdir many; cd many; seq 3000 | xargs touch";
+    let mut live = Live::start(atlas(&[&flags[..], &[many]].concat()).current_dir(&folder));
+    let mut stderr = BufReader::new(live.child.stderr.take().unwrap()).lines();
+    // The patch is saved first, and then the files.
+    assert!(stderr.next_line().await.unwrap().unwrap().starts_with("saved saved/p"));
+    live.signal("TERM").await;
+    live.child.wait().await.unwrap();
+    assert_eq!(on_host(folder.path(), "ls saved/many | wc -l").await, "3000\n");
 }

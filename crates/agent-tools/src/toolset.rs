@@ -44,6 +44,7 @@ impl Toolset {
     }
 
     /// Awaits `hook` after each call of the tools added so far, before the model is answered.
+    /// It runs to its end even if the call is cancelled.
     pub fn after_each_call<F>(self, hook: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = ()> + Send + 'static,
@@ -76,8 +77,15 @@ impl AnyTool for Hooked {
     }
 
     async fn call_json(&self, arguments: &str, context: &Context) -> Result<ToolOutput, ToolError> {
+        let (under_way, ended) = tokio::sync::oneshot::channel::<()>();
+        let hook = self.1.clone();
+        let after = tokio::spawn(async move {
+            let _ = ended.await;
+            hook().await;
+        });
         let outcome = self.0.call_json(arguments, context).await;
-        (self.1)().await;
+        drop(under_way);
+        let _ = after.await;
         outcome
     }
 }

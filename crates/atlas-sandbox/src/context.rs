@@ -1,11 +1,12 @@
 //! What a command sets up, kept where it can be closed however the command ends.
 
 use std::{
-    cell::{OnceCell, RefCell},
+    cell::{Cell, OnceCell, RefCell},
+    process::ExitCode,
     sync::Mutex,
 };
 
-use futures_util::future::LocalBoxFuture;
+use futures_util::{FutureExt, future::LocalBoxFuture};
 use sandbox_core::{Image, Sandbox, SandboxBuilder, Workspace, workspace::Workspaces};
 use sandbox_docker::Docker;
 
@@ -19,6 +20,7 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct Context {
     janitor: OnceCell<Janitor>,
+    saving: Cell<Option<LocalBoxFuture<'static, ()>>>,
     closers: RefCell<Vec<LocalBoxFuture<'static, ()>>>,
 }
 
@@ -78,6 +80,23 @@ impl Context {
         let closing = workspaces.clone();
         self.on_close(async move { closing.shutdown().await });
         Ok(workspaces)
+    }
+
+    /// Sets the work that saves what the user has made, and reports its failure. Await it at the
+    /// end: if the command fails or is interrupted first, it is still done, however long it takes.
+    pub(crate) fn must_save(
+        &self,
+        work: impl Future<Output = Result<(), Failure>> + 'static,
+    ) -> impl Future<Output = Result<(), ExitCode>> {
+        let work = work.map(|saved| saved.map_err(Failure::report)).shared();
+        self.saving.set(Some(work.clone().map(drop).boxed_local()));
+        work
+    }
+
+    pub(crate) async fn finish_saving(&self) {
+        if let Some(saving) = self.saving.take() {
+            saving.await;
+        }
     }
 
     /// Adds work to do when the command has ended or been interrupted. The last added goes first.

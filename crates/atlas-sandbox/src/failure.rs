@@ -40,6 +40,10 @@ impl Failure {
         if self.is_signal() { self } else { Self { code, ..self } }
     }
 
+    pub(crate) fn leading_with(self, outcome: &str) -> Self {
+        Self { message: self.message.map(|cause| format!("{outcome}: {cause}")), ..self }
+    }
+
     pub(crate) fn report(self) -> ExitCode {
         if let Some(message) = self.message {
             terminal::say(format_args!("error: {message}"));

@@ -55,6 +55,11 @@ async fn run(cli: Cli) -> ExitCode {
     };
     let code = outcome.unwrap_or_else(Failure::report);
     tokio::select! {
+        biased;
+        () = context.finish_saving() => {}
+        _ = interruption() => {}
+    }
+    tokio::select! {
         _ = interruption() => {}
         _ = tokio::time::timeout(CLEAN_UP_TIME, context.close()) => {}
     }

@@ -74,11 +74,18 @@ impl Plan {
         }
         let baseline = Baseline::send(workspace, self.repo, &self.files).await?;
         say_notes(baseline.notes());
-        Ok(Filled { baseline, out: self.out, patch: self.patch, _ports: ports })
+        Ok(Filled {
+            workspace: workspace.clone(),
+            baseline,
+            out: self.out,
+            patch: self.patch,
+            _ports: ports,
+        })
     }
 }
 
 pub(crate) struct Filled {
+    workspace: Workspace,
     baseline: Baseline,
     out: Option<OutDir>,
     patch: Option<PathBuf>,
@@ -93,8 +100,19 @@ impl Filled {
         }
     }
 
+    /// Ends every process, and saves the changes.
+    pub(crate) async fn bring_back(&self) -> Result<(), Failure> {
+        if self.patch.is_none() && self.out.is_none() {
+            return Ok(());
+        }
+        let saved = self.save().await;
+        saved.map_err(|error| Failure::from(error).leading_with("the changes were not all saved"))
+    }
+
     /// Files are saved even if the patch cannot be written.
-    pub(crate) async fn bring_back(&self) -> Result<(), Error> {
+    async fn save(&self) -> Result<(), Error> {
+        // Nothing may be changing the files while they are read.
+        self.workspace.kill_all().await?;
         let patched = self.write_patch().await;
         if let (Ok(Some(report)), Some(path)) = (&patched, &self.patch) {
             say_notes(report.notes());
@@ -127,6 +145,9 @@ fn say_notes(notes: &[String]) {
 /// An earlier patch may be replaced, and nothing else.
 pub(crate) fn check_patch_path(path: &Path) -> Result<(), Failure> {
     let refuse = |why: &str| Err(Failure::input(format_args!("--patch {} {why}", path.display())));
+    if ["/", "/."].iter().any(|end| path.to_string_lossy().ends_with(end)) {
+        return refuse("names a folder; name a file");
+    }
     let Ok(found) = fs::symlink_metadata(path) else {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
         return match tempfile::tempfile_in(folder.unwrap_or(Path::new("."))) {

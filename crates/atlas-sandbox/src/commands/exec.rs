@@ -1,16 +1,14 @@
 //! `exec`: one command in a new workspace, with its output shown live.
 
 use std::{
-    cell::Cell,
     io::{self, IsTerminal},
     path::PathBuf,
-    rc::Rc,
 };
 
 use clap::Args;
 use sandbox_core::{
     Workspace,
-    workspace::{ChildOutput, Command, Exit},
+    workspace::{Child, ChildOutput, Command, Exit},
 };
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
@@ -67,42 +65,28 @@ impl Exec {
         if self.sandbox.limits()?.cpu_limit().is_some() {
             return Err(Failure::input("a command has no limit on CPU time; use --timeout"));
         }
-        self.patch.as_deref().map(check_patch_path).transpose()?;
+        // The patch may be meant for the --out folder, which this makes.
         let mut plan = self.workspace.open(&self.files)?;
+        self.patch.as_deref().map(check_patch_path).transpose()?;
         plan.patch = self.patch;
         let workspace = context.workspaces(&self.sandbox, 0).await?.open().await?;
-        let filled = Rc::new(Cell::new(Some(plan.fill(&workspace).await?)));
-        // What was made is saved after an interruption too.
-        let late = filled.clone();
-        context.on_close(async move {
-            if let Some(filled) = late.take() {
-                let _ = filled.bring_back().await.map_err(|error| Failure::from(error).report());
-            }
-        });
-        let exit = match follow(&workspace, &self.command).await {
-            // The command never ran, or the workspace is lost.
-            Err(failure) if !failure.is_signal() => {
-                filled.take();
-                return Err(failure);
-            }
-            outcome => outcome?,
-        };
+        let filled = plan.fill(&workspace).await?;
+        let mut command = Command::new(&self.command).foreground();
+        if !io::stdin().is_terminal() {
+            command = command.piped_stdin();
+        }
+        let child = workspace.spawn(command).await?;
+        let saving = context.must_save(async move { filled.bring_back().await });
+        let exit = follow(child).await?;
         explain(&exit, &self.command, &workspace);
-        if let Some(filled) = filled.take() {
-            // Nothing may be changing the files while they are read.
-            workspace.kill_all().await?;
-            filled.bring_back().await?;
+        if saving.await.is_err() {
+            return Ok(OUR_FAILURE.into());
         }
         Ok(if exit.timed_out() { TIMED_OUT } else { exit.code() as u8 }.into())
     }
 }
 
-async fn follow(workspace: &Workspace, words: &[String]) -> Result<Exit, Failure> {
-    let mut command = Command::new(words).foreground();
-    if !io::stdin().is_terminal() {
-        command = command.piped_stdin();
-    }
-    let mut child = workspace.spawn(command).await?;
+async fn follow(mut child: Child) -> Result<Exit, Failure> {
     if let Some(mut stdin) = child.take_stdin() {
         // It ends with our input, with the command's, or with this process.
         tokio::spawn(async move { tokio::io::copy(&mut tokio::io::stdin(), &mut stdin).await });

@@ -61,14 +61,14 @@ impl Mcp {
         }
         let served = Arc::new(Served { workspaces, plan, filled: OnceCell::new() });
         let at_end = served.clone();
-        context.on_close(async move {
-            if let Some(filled) = at_end.filled.get() {
-                let saved = filled.lock().await.bring_back().await;
-                let _ = saved.map_err(|error| Failure::from(error).report());
+        let saving = context.must_save(async move {
+            match at_end.filled.get() {
+                Some(filled) => filled.lock().await.bring_back().await,
+                None => Ok(()),
             }
         });
         mcp::serve_toolset(move || served.clone().tools(), FLAGS).await?;
-        Ok(ExitCode::SUCCESS)
+        Ok(saving.await.err().unwrap_or(ExitCode::SUCCESS))
     }
 }
 

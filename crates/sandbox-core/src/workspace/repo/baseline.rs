@@ -128,17 +128,13 @@ impl Baseline {
                 continue;
             }
             let (saved, mut file) = out.create_file(&path)?;
+            let mut partial = Partial(Some(saved.clone()));
             let write = |piece: &[u8]| {
                 file.write_all(piece).map_err(|error| out_dir::unwritable(&saved, error))
             };
-            match self.fetch(&path, &mut room, write).await {
-                Ok(true) => paths.push(saved),
-                outcome => {
-                    // It was ours, and is not whole.
-                    let _ = fs::remove_file(&saved);
-                    outcome?;
-                    found.left_out.push(path);
-                }
+            match self.fetch(&path, &mut room, write).await? {
+                true => paths.extend(partial.0.take()),
+                false => found.left_out.push(path),
             }
         }
         let heading = "Not saved, for being a link, special, unreadable, too large or oddly named";
@@ -254,6 +250,15 @@ impl Baseline {
 impl fmt::Debug for Baseline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Baseline").field("repo", &self.repo).finish_non_exhaustive()
+    }
+}
+
+/// A file of ours that is not yet whole. A failure or a cancelled call removes it.
+struct Partial(Option<PathBuf>);
+
+impl Drop for Partial {
+    fn drop(&mut self) {
+        let _ = self.0.take().map(fs::remove_file);
     }
 }
 
