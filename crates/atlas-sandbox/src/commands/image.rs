@@ -1,8 +1,11 @@
 //! `image`: builds an image ahead of its use.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{ffi::OsStr, path::PathBuf, process::ExitCode};
 
-use clap::Args;
+use clap::{
+    Arg, Args, Command,
+    builder::{PossibleValue, StringValueParser, TypedValueParser},
+};
 use sandbox_core::Recipe;
 
 use crate::{
@@ -15,14 +18,8 @@ use crate::{
 #[derive(Debug, Args)]
 #[command(after_help = "Example:  atlas-sandbox image dev -r requirements.txt --tag project")]
 pub(crate) struct BuildImage {
-    /// The image to build, or to build on
-    ///
-    /// - python:  Python and its standard library
-    /// - data:    Python with numpy, pandas, matplotlib and openpyxl
-    /// - dev:     Python with pip, venv, pytest, git, curl, make, patch and procps
-    /// - browser: Chromium and Playwright, for `computer`
-    /// - or the name of any image with Python that the engine has
-    #[arg(verbatim_doc_comment)]
+    /// The image to build, or to build on. Any image with Python that the engine has can be named
+    #[arg(value_parser = AnyImage)]
     kind: String,
 
     /// A package from PyPI, such as scipy or pandas==2.2.3, or a local .whl; may be repeated
@@ -40,6 +37,33 @@ pub(crate) struct BuildImage {
     /// A name for the image, to pass to --image
     #[arg(long, value_name = "NAME")]
     tag: Option<String>,
+}
+
+/// Lists the built-in images in the help and for completion, and takes any other name too.
+#[derive(Clone)]
+struct AnyImage;
+
+impl TypedValueParser for AnyImage {
+    type Value = String;
+
+    fn parse_ref(
+        &self,
+        command: &Command,
+        arg: Option<&Arg>,
+        value: &OsStr,
+    ) -> Result<String, clap::Error> {
+        StringValueParser::new().parse_ref(command, arg, value)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        let built_in = [
+            ("python", "Python and its standard library"),
+            ("data", "Python with numpy, pandas, matplotlib and openpyxl"),
+            ("dev", "Python with pip, venv, pytest, git, curl, make, patch and procps"),
+            ("browser", "Chromium and Playwright, for `computer`"),
+        ];
+        Some(Box::new(built_in.into_iter().map(|(name, help)| PossibleValue::new(name).help(help))))
+    }
 }
 
 impl BuildImage {
