@@ -171,6 +171,8 @@ async fn secrets_stay_out_and_nothing_reaches_beyond_the_repository() {
 
     on_host(folder.path(), "echo .env | iconv -t utf-16 > repo/.gitignore").await;
     exec_in(&folder, &["--repo", "repo"], ":").await.refused(125, &[".gitignore", "UTF-16"]).await;
+    on_host(folder.path(), r"printf '.env\rbuild\r' > repo/.gitignore").await;
+    exec_in(&folder, &["--repo", "repo"], ":").await.refused(125, &[".gitignore", "CR"]).await;
 }
 
 #[tokio::test]

@@ -84,6 +84,8 @@ impl GitRules {
         let text = fs::read(file).map_err(|error| refuse(&error.to_string()))?;
         if text.contains(&0) {
             return Err(refuse("it is UTF-16, which git does not obey either; save it as UTF-8"));
+        } else if text.trim_ascii().contains(&b'\r') && !text.trim_ascii().contains(&b'\n') {
+            return Err(refuse("its lines end in CR, which git does not obey either; use LF"));
         }
         Ok(self.with_text(folder, &text))
     }
