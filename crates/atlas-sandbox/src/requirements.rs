@@ -47,7 +47,7 @@ pub(crate) async fn add(mut recipe: Recipe, path: &Path) -> Result<Recipe, Failu
 /// A backslash continues any line but a comment.
 fn joined_lines(text: &str) -> Vec<String> {
     let (mut lines, mut open) = (Vec::new(), String::new());
-    for line in text.lines() {
+    for line in text.replace("\r\n", "\n").split_terminator(['\n', '\r']) {
         let line = if line.trim_start().starts_with('#') { "" } else { line };
         open += line.trim_end_matches('\\');
         if !line.ends_with('\\') {
@@ -117,7 +117,7 @@ mod tests {
 
     #[test]
     fn lines_are_joined_as_pip_joins_them() {
-        let lines = joined_lines("# from C:\\\r\nsix \\\r\n --hash=a \\\n  # why\nidna\\\n==3\\");
+        let lines = joined_lines("# from C:\\\r\nsix \\\r\n --hash=a \\\n  # why\ridna\\\n==3\\");
         assert_eq!(lines, ["", "six  --hash=a ", "idna==3"]);
     }
 
