@@ -7,10 +7,18 @@ use std::{
     time::Duration,
 };
 
+use hyper_util::client::proxy::matcher::Matcher;
 use serde::Serialize;
+use tokio::{net::TcpStream, time::timeout};
 use url::{Host, Url};
 
-use crate::resolver::{Resolver, SystemResolver};
+use crate::{
+    resolver::{Resolver, SystemResolver},
+    upstream::Upstream,
+};
+
+/// How long an address of the local network has to answer, before the upstream proxy is used.
+const NEARBY_TIME: Duration = Duration::from_secs(2);
 
 /// The hosts and ports that may be reached, over http and https. It starts empty.
 ///
@@ -28,6 +36,17 @@ use crate::resolver::{Resolver, SystemResolver};
 pub struct Allowlist {
     rules: Vec<Rule>,
     resolver: Arc<dyn Resolver>,
+    upstreams: Option<Arc<Matcher>>,
+}
+
+/// How to reach a URL that is allowed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Route {
+    /// At one of these addresses, and not by its name.
+    Direct(Vec<SocketAddr>),
+    /// Through the proxy that the environment names, which is at this host and port.
+    Upstream(String),
 }
 
 #[derive(Debug, Clone)]
@@ -53,7 +72,7 @@ impl Rule {
 impl Allowlist {
     /// A list that allows nothing.
     pub fn new() -> Self {
-        Self { rules: Vec::new(), resolver: Arc::new(SystemResolver) }
+        Self { rules: Vec::new(), resolver: Arc::new(SystemResolver), upstreams: None }
     }
 
     /// Allows `HOST` on ports 80 and 443, or `HOST:PORT`. `*.example.com` covers every subdomain,
@@ -73,6 +92,38 @@ impl Allowlist {
     /// Uses a resolver other than the system's.
     pub fn resolver(self, resolver: impl Resolver) -> Self {
         Self { resolver: Arc::new(resolver), ..self }
+    }
+
+    /// Reaches what is allowed through the proxy that `HTTP_PROXY`, `HTTPS_PROXY` or `ALL_PROXY`
+    /// names, unless `NO_PROXY` lists it, or it is a local or private address that answers.
+    ///
+    /// That proxy looks a name up for itself, so only it can keep the name from leading inward.
+    pub fn obey_proxy_variables(self) -> Self {
+        Self { upstreams: Some(Arc::new(Matcher::from_env())), ..self }
+    }
+
+    /// Checks a URL as [`resolve`](Self::resolve) does, and says how to reach it.
+    pub async fn route(&self, url: &Url) -> Result<Route, Refusal> {
+        self.check(url)?;
+        let Some(upstream) = self.upstream(url) else {
+            return self.resolve(url).await.map(Route::Direct);
+        };
+        let addresses = match self.resolve(url).await {
+            // Behind a proxy, it is usual that no outside name resolves.
+            Err(refusal) if refusal.allow.is_none() => Vec::new(),
+            found => found?,
+        };
+        for address in addresses.into_iter().filter(|address| !is_public(address.ip())).take(4) {
+            if let Ok(Ok(_)) = timeout(NEARBY_TIME, TcpStream::connect(address)).await {
+                return Ok(Route::Direct(vec![address]));
+            }
+        }
+        Ok(Route::Upstream(upstream.address()))
+    }
+
+    pub(crate) fn upstream(&self, url: &Url) -> Option<Upstream> {
+        let origin = url.origin().ascii_serialization().parse().ok()?;
+        self.upstreams.as_ref()?.intercept(&origin).map(Upstream)
     }
 
     /// Checks the scheme, host and port, without looking anything up.
@@ -98,8 +149,7 @@ impl Allowlist {
             Host::Ipv6(address) => return Ok(vec![(*address, port).into()]),
             Host::Domain(name) => name,
         };
-        let found =
-            tokio::time::timeout(Duration::from_secs(10), self.resolver.resolve(name)).await;
+        let found = timeout(Duration::from_secs(10), self.resolver.resolve(name)).await;
         let found = found.unwrap_or_else(|elapsed| Err(elapsed.into()));
         let found =
             found.map_err(|error| refused(format!("its name does not resolve: {error}"), None))?;
@@ -152,9 +202,9 @@ pub struct InvalidPattern(String);
 /// A connection that the allowlist refused.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Refusal {
-    target: String,
-    reason: String,
-    allow: Option<String>,
+    pub(crate) target: String,
+    pub(crate) reason: String,
+    pub(crate) allow: Option<String>,
 }
 
 impl Refusal {

@@ -1,51 +1,47 @@
 //! An HTTP proxy that applies the allowlist. HTTPS and WebSockets come to it as `CONNECT`.
 
 use std::{
-    collections::HashSet,
+    collections::{HashSet, VecDeque},
     convert::Infallible,
     fmt,
-    net::SocketAddr,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
 };
 
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::FutureExt;
 use http_body_util::{Either, Full};
 use hyper::{
-    HeaderMap, Method, Request, Response, StatusCode, Uri,
-    body::{Bytes, Incoming},
-    client, header, server,
-    service::service_fn,
+    Method, Request, Response, StatusCode, Uri, body::Incoming, header, server, service::service_fn,
 };
 use hyper_util::rt::TokioIo;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::TcpStream,
     sync::mpsc,
     task::JoinSet,
 };
 use url::Url;
 
-use crate::{Allowlist, Refusal};
+use crate::{
+    Allowlist, InvalidPattern, Refusal, Route,
+    forward::{Chores, Reply, authority, directly, through},
+};
 
-const CONNECT_TIME: Duration = Duration::from_secs(10);
 const MAX_HEAD_BYTES: usize = 128 * 1024;
 /// A page can make up names without end.
 const MAX_REFUSALS: usize = 1000;
-
-type Reply = Response<Either<Incoming, Full<Bytes>>>;
-type Chores = mpsc::Sender<BoxFuture<'static, ()>>;
+const MAX_FAILURES: usize = 32;
 
 type Observer = Arc<dyn Fn(&Refusal) + Send + Sync>;
 
 /// An HTTP proxy that connects only to what its [`Allowlist`] admits, and remembers what it refused.
 pub struct Proxy {
-    allowlist: Allowlist,
     record: Mutex<Record>,
 }
 
 #[derive(Default)]
 struct Record {
+    allowlist: Allowlist,
+    /// The latest hosts and ports that could not be reached, each with the cause.
+    failures: VecDeque<(String, String)>,
     refusals: Vec<Refusal>,
     observer: Option<Observer>,
     /// What that observer has been told of.
@@ -58,7 +54,21 @@ impl Proxy {
 
     /// A proxy that has refused nothing yet.
     pub fn new(allowlist: Allowlist) -> Self {
-        Self { allowlist, record: Mutex::default() }
+        Self { record: Mutex::new(Record { allowlist, ..Record::default() }) }
+    }
+
+    /// Allows one more pattern, from now on.
+    pub fn allow(&self, pattern: &str) -> Result<(), InvalidPattern> {
+        let mut record = self.record();
+        record.allowlist = record.allowlist.clone().allow(pattern)?;
+        Ok(())
+    }
+
+    /// Why the last attempt to reach a URL's host and port failed, if it did. A client learns only
+    /// that a tunnel was not opened.
+    pub fn failure(&self, url: &Url) -> Option<String> {
+        let (record, wanted) = (self.record(), authority(url));
+        record.failures.iter().find(|(target, _)| *target == wanted).map(|(_, why)| why.clone())
     }
 
     /// Each destination that was refused, once, up to 1,000.
@@ -73,12 +83,13 @@ impl Proxy {
         record.told.clear();
     }
 
-    /// Gives the addresses that a URL may be reached at, or records its refusal.
-    pub async fn admit(&self, url: &Url) -> Result<Vec<SocketAddr>, Refusal> {
-        let addresses = self.allowlist.resolve(url).await;
+    /// Says how a URL may be reached, or records its refusal.
+    pub async fn admit(&self, url: &Url) -> Result<Route, Refusal> {
+        let allowlist = self.record().allowlist.clone();
+        let route = allowlist.route(url).await;
         let (host, port) = (url.host_str(), url.port_or_known_default());
-        tracing::debug!(host, port, allowed = addresses.is_ok(), "checked a destination");
-        addresses.inspect_err(|refusal| self.refused(refusal))
+        tracing::debug!(host, port, allowed = route.is_ok(), "checked a destination");
+        route.inspect_err(|refusal| self.refused(refusal))
     }
 
     fn record(&self) -> MutexGuard<'_, Record> {
@@ -129,66 +140,42 @@ impl Proxy {
 
     async fn forward(
         &self,
-        mut request: Request<Incoming>,
+        request: Request<Incoming>,
         chores: Chores,
     ) -> Result<Reply, (StatusCode, String)> {
         let url = target(request.method(), request.uri())
             .ok_or((StatusCode::BAD_REQUEST, "not a proxy request".into()))?;
-        let addresses = self.admit(&url).await.map_err(|refusal| {
-            (
-                StatusCode::FORBIDDEN,
-                format!("{} is not allowed, or its name is not known.", refusal.target()),
-            )
-        })?;
-        let failed = |error: &dyn fmt::Display| {
-            (StatusCode::BAD_GATEWAY, format!("The site failed: {error}"))
+        let target = authority(&url);
+        self.record().failures.retain(|(earlier, _)| *earlier != target);
+        let failed = |status, why: String| {
+            let failures = &mut self.record().failures;
+            failures.truncate(MAX_FAILURES);
+            failures.push_front((target.clone(), why.clone()));
+            (status, why)
         };
-        let mut site = Err(failed(&"it has no address"));
-        for address in addresses.iter().take(4) {
-            let connected = tokio::time::timeout(CONNECT_TIME, TcpStream::connect(address)).await;
-            site = connected
-                .unwrap_or_else(|elapsed| Err(elapsed.into()))
-                .map_err(|error| failed(&error));
-            if site.is_ok() {
-                break;
+        let route = self.admit(&url).await.map_err(|refusal| {
+            let why = format!("{} is not allowed, or its name is not known", refusal.target());
+            failed(StatusCode::FORBIDDEN, why)
+        })?;
+        let upstream = self.record().allowlist.upstream(&url);
+        let reply = match (route, upstream) {
+            (Route::Direct(addresses), _) => directly(request, &url, &addresses, chores)
+                .await
+                .map_err(|error| format!("the site failed: {error}; check that the site is up")),
+            (Route::Upstream(name), Some(upstream)) => {
+                through(&upstream, request, &url, chores).await.map_err(|error| {
+                    format!("the proxy {name} failed: {error}; check HTTP_PROXY and HTTPS_PROXY")
+                })
             }
-        }
-        let mut site = site?;
-        site.set_nodelay(true).map_err(|error| failed(&error))?;
-
-        if request.method() == Method::CONNECT {
-            let tunnel = async move {
-                if let Ok(browser) = hyper::upgrade::on(request).await {
-                    let _ =
-                        tokio::io::copy_bidirectional(&mut TokioIo::new(browser), &mut site).await;
-                }
-            };
-            chores.send(tunnel.boxed()).await.map_err(|error| failed(&error))?;
-            return Ok(Response::new(Either::Right(Full::default())));
-        }
-        // The site must see the host that was checked, whatever the request's own header says.
-        let host = &url[url::Position::BeforeHost..url::Position::AfterPort];
-        strip_hop_headers(request.headers_mut());
-        request.headers_mut().insert(header::HOST, host.parse().map_err(|error| failed(&error))?);
-        *request.uri_mut() = request
-            .uri()
-            .path_and_query()
-            .cloned()
-            .map_or_else(|| Uri::from_static("/"), Uri::from);
-        let handshake = client::conn::http1::Builder::new()
-            .title_case_headers(true)
-            .handshake(TokioIo::new(site));
-        let (mut sender, connection) = handshake.await.map_err(|error| failed(&error))?;
-        chores.send(connection.map(drop).boxed()).await.map_err(|error| failed(&error))?;
-        let mut response = sender.send_request(request).await.map_err(|error| failed(&error))?;
-        strip_hop_headers(response.headers_mut());
-        Ok(response.map(Either::Left))
+            (Route::Upstream(name), None) => Err(format!("the proxy {name} is no longer set")),
+        };
+        reply.map_err(|why| failed(StatusCode::BAD_GATEWAY, why))
     }
 }
 
 impl fmt::Debug for Proxy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Proxy").field("allowlist", &self.allowlist).finish_non_exhaustive()
+        f.debug_struct("Proxy").field("allowlist", &self.record().allowlist).finish_non_exhaustive()
     }
 }
 
@@ -201,15 +188,8 @@ fn target(method: &Method, uri: &Uri) -> Option<Url> {
     };
     let authority =
         uri.authority().filter(|authority| is_proxy_form && !authority.as_str().contains('@'))?;
-    Url::parse(&format!("http://{authority}/")).ok()
-}
-
-fn strip_hop_headers(headers: &mut HeaderMap) {
-    for name in
-        ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "upgrade"]
-    {
-        headers.remove(name);
-    }
+    let scheme = if method == Method::CONNECT { "https" } else { "http" };
+    Url::parse(&format!("{scheme}://{authority}/")).ok()
 }
 
 fn explanation((status, text): (StatusCode, String)) -> Reply {

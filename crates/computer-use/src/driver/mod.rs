@@ -41,7 +41,9 @@ pub fn recipe() -> Recipe {
         .debian("chromium-headless-shell")
         .debian("fonts-liberation")
         .debian("fonts-noto-color-emoji")
+        .debian("fonts-noto-core")
         .debian("fonts-wqy-microhei")
+        .debian("libnss3-tools")
         .pip("playwright==1.64.0")
         .command(["python3", "-c", LINK_DRIVER])
 }
