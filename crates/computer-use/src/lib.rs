@@ -22,19 +22,18 @@
 
 mod action;
 mod browser;
-mod dialog;
 mod driver;
 mod keys;
-mod perform;
 mod report;
+mod stage;
 mod tab;
-mod tool;
+mod tools;
 
 pub use action::{Action, Button};
 pub use browser::Browser;
 pub use driver::recipe;
 pub use report::Recorder;
-pub use tool::agent;
+pub use tools::computer::agent;
 
 /// Locks a mutex whose data stays valid even if a holder panicked.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

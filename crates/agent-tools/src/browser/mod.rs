@@ -2,6 +2,7 @@
 
 mod fetch;
 mod page;
+mod writer;
 
 use std::{fmt, sync::Arc, time::Duration};
 

@@ -1,5 +1,7 @@
 //! One tab: when it has settled, and what is under the pointer or in focus.
 
+pub(crate) mod perform;
+
 use std::{
     collections::HashMap,
     fmt,
@@ -98,7 +100,7 @@ impl Tab {
     /// Waits until the page has loaded and is still, but not for long: some pages never are.
     pub(crate) async fn settle(&self) {
         let is_still = async || {
-            let script = include_str!("../guest/settle.js");
+            let script = include_str!("../../guest/settle.js");
             let call = json!({"expression": script, "contextId": self.world(None).await?, "awaitPromise": true});
             Ok::<_, Error>(self.send("Runtime.evaluate", call).await?["result"]["value"] == true)
         };
@@ -125,7 +127,7 @@ impl Tab {
             Some(at) => self.object_at(at).await?,
             None => self.object_in_focus().await?,
         };
-        let function = include_str!("../guest/describe.js");
+        let function = include_str!("../../guest/describe.js");
         let call =
             json!({"objectId": object, "functionDeclaration": function, "returnByValue": true});
         Ok(serde_json::from_value(field(

@@ -28,10 +28,10 @@ use url::Url;
 use crate::{
     Action,
     action::{self, Kind, Point},
-    dialog,
     driver::{Attempt, CHROMIUM, Driver, PROXY_PORT, attempt},
     lock,
-    perform::{Shortcut, perform},
+    stage::dialog,
+    tab::perform::{Shortcut, perform},
     tab::{Element, Tab},
 };
 
@@ -114,7 +114,7 @@ impl Browser {
                 .launch_with_options(options)
                 .await?;
             let context = chromium.new_context_with_options(context_options()).await?;
-            context.add_init_script(include_str!("../guest/selects.js")).await?;
+            context.add_init_script(include_str!("../../guest/selects.js")).await?;
             let dialogs = dialogs.clone();
             context
                 .on_dialog(move |dialog| {

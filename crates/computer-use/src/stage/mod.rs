@@ -1,0 +1,3 @@
+//! What a browser draws outside its pages.
+
+pub(crate) mod dialog;
