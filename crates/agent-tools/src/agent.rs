@@ -1,6 +1,12 @@
 //! The loop: ask the model, answer its calls, and go on until it stops or must be stopped.
 
-use std::{fmt, ops::ControlFlow, pin::pin, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    ops::ControlFlow,
+    pin::{Pin, pin},
+    sync::Arc,
+    time::Duration,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use sandbox_core::{Message, Spelling, backend::patiently};
@@ -19,6 +25,7 @@ const TOOL_TIME: Duration = Duration::from_secs(600);
 
 /// Either items for the model's next input, or the end of the run.
 type Flow = ControlFlow<Ending, Vec<Value>>;
+type Opening = Pin<Box<dyn Future<Output = Result<String, Error>> + Send>>;
 
 /// A model, its tools, and the bounds on a run.
 #[must_use]
@@ -26,6 +33,7 @@ pub struct Agent {
     model: Box<dyn Model>,
     instructions: Option<String>,
     pub(crate) briefing: Option<String>,
+    opening: Option<Box<dyn Fn(Context) -> Opening + Send + Sync>>,
     tools: Vec<Arc<dyn AnyTool>>,
     builtin: Option<Box<dyn BuiltinTool>>,
     approver: Arc<dyn Approver>,
@@ -44,6 +52,7 @@ impl Agent {
             model: Box::new(model),
             instructions: None,
             briefing: None,
+            opening: None,
             tools: Vec::new(),
             builtin: None,
             approver: Arc::new(DenyAll),
@@ -59,6 +68,14 @@ impl Agent {
     /// Sets the instructions, which are sent with every request.
     pub fn instructions(self, instructions: impl Into<String>) -> Self {
         Self { instructions: Some(instructions.into()), ..self }
+    }
+
+    /// Sets work to do at the start of each run. Its text follows the task, in the first request.
+    pub fn opening<F>(self, work: impl Fn(Context) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<String, Error>> + Send + 'static,
+    {
+        Self { opening: Some(Box::new(move |context| Box::pin(work(context)))), ..self }
     }
 
     /// Adds a tool.
@@ -134,9 +151,11 @@ impl Agent {
 
     async fn converse(&self, task: &str, context: &Context) -> Result<Outcome, Error> {
         let mut request = self.first_request()?;
-        let content =
-            [task].into_iter().chain(self.briefing.as_deref()).collect::<Vec<_>>().join("\n\n");
-        let mut input = vec![json!({"role": "user", "content": content})];
+        let mut parts = Vec::from_iter([task.to_owned()].into_iter().chain(self.briefing.clone()));
+        if let Some(opening) = &self.opening {
+            parts.push(opening(context.clone()).await?);
+        }
+        let mut input = vec![json!({"role": "user", "content": parts.join("\n\n")})];
         if let Some(builtin) = &self.builtin {
             builtin.begin(context).await?;
         }
@@ -211,23 +230,27 @@ impl Agent {
     async fn answer_all(&self, calls: &[&Value], context: &Context) -> Result<Flow, Error> {
         let mut answers = Vec::new();
         for call in calls {
-            match self.builtin_for(call) {
-                None => answers.push(self.answer_function(call, context).await?),
-                Some(builtin) => match builtin.answer(call, context).await? {
-                    ControlFlow::Continue(items) => answers.extend(items),
-                    ended @ ControlFlow::Break(_) => return Ok(ended),
-                },
+            let flow = match self.builtin_for(call) {
+                None => self.answer_function(call, context).await?,
+                Some(builtin) => builtin.answer(call, context).await?,
+            };
+            match flow {
+                ControlFlow::Continue(items) => answers.extend(items),
+                ended @ ControlFlow::Break(_) => return Ok(ended),
             }
         }
         Ok(ControlFlow::Continue(answers))
     }
 
-    async fn answer_function(&self, call: &Value, context: &Context) -> Result<Value, Error> {
+    async fn answer_function(&self, call: &Value, context: &Context) -> Result<Flow, Error> {
         let name = text_of(call, "name");
         // Some local servers send the arguments as an object, and not as its text.
         let arguments =
             call["arguments"].as_str().map_or_else(|| call["arguments"].to_string(), String::from);
-        context.emit(Event::ToolCall { name: name.into(), arguments: arguments.clone() });
+        // What was meant for a tool that takes secrets may be sent to a misspelling of its name.
+        let is_known = self.tools.iter().any(|tool| tool.tool_name() == name);
+        let mut meant = self.tools.iter().filter(|tool| !is_known || tool.tool_name() == name);
+        context.called(name, &arguments, meant.any(|tool| tool.withholds_arguments()));
         let ToolOutput { mut text, images, failed } =
             match self.call_tool(name, &arguments, context).await {
                 Ok(output) => output,
@@ -235,6 +258,9 @@ impl Agent {
                     ToolOutput { failed: true, ..format!("Error: {why}").into() }
                 }
                 Err(ToolError(Failure::Fatal(error))) => return Err(error),
+                Err(ToolError(Failure::Declined(action))) => {
+                    return Ok(ControlFlow::Break(Ending::Declined(action)));
+                }
             };
         tracing::debug!(tool = ?format!("{name:.64}"), failed, "called a tool");
         let output = if images.is_empty() {
@@ -250,7 +276,9 @@ impl Agent {
             json!(text)
         };
         context.told_model(name, text, failed);
-        Ok(json!({"type": "function_call_output", "call_id": call["call_id"], "output": output}))
+        let item =
+            json!({"type": "function_call_output", "call_id": call["call_id"], "output": output});
+        Ok(ControlFlow::Continue(vec![item]))
     }
 
     async fn call_tool(

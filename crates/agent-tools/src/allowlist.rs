@@ -51,6 +51,12 @@ impl Allowlist {
         Self(self.0.resolver(resolver))
     }
 
+    /// Reaches what is allowed through the proxy that `HTTP_PROXY`, `HTTPS_PROXY` or `ALL_PROXY`
+    /// names. See [`sandbox_egress::Allowlist::obey_proxy_variables`].
+    pub fn obey_proxy_variables(self) -> Self {
+        Self(self.0.obey_proxy_variables())
+    }
+
     /// Checks the scheme, host and port, without looking anything up.
     pub fn check(&self, url: &Url) -> Result<(), Refusal> {
         self.0.check(url)

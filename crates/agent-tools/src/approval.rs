@@ -17,6 +17,11 @@ pub trait Approver: Send + Sync + 'static {
     fn asks_a_person(&self, _question: &Question) -> bool {
         true
     }
+
+    /// Whether it is also asked about [hosts](Question::host) that the allowlist has refused.
+    fn decides_hosts(&self) -> bool {
+        false
+    }
 }
 
 /// An [`Approver`]'s answer.
@@ -28,8 +33,40 @@ pub enum Approval {
     /// Go ahead, and for the rest of the run do not ask about actions on this site: its scheme,
     /// host and port. To a safety check, this is only [`Yes`](Self::Yes).
     YesForSite,
-    /// Do not.
+    /// Do not. A run with the real browser ends.
     No,
+    /// Do not, and let the model try something else. To a safety check, this is [`No`](Self::No).
+    Skip,
+}
+
+impl Approval {
+    /// Whether the action may go ahead.
+    pub fn is_yes(self) -> bool {
+        matches!(self, Self::Yes | Self::YesForSite)
+    }
+}
+
+/// Who settled a question.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Decider {
+    /// An approver that [asked a person](Approver::asks_a_person).
+    Person,
+    /// Nobody was asked, since there had been a yes for the site.
+    EarlierYes,
+    /// An approver that asked nobody.
+    Policy,
+}
+
+impl fmt::Display for Decider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Person => "a person",
+            Self::EarlierYes => "an earlier yes for the site",
+            Self::Policy => "the policy",
+        })
+    }
 }
 
 /// What an [`Approver`] is asked. It displays as a few lines, which hold untrusted text.
@@ -41,6 +78,9 @@ pub struct Question {
     action: String,
     element: Option<String>,
     text: Option<String>,
+    commits: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    host: Option<String>,
 }
 
 impl Question {
@@ -52,7 +92,19 @@ impl Question {
             action: action.into(),
             element: None,
             text: None,
+            commits: true,
+            host: None,
         }
+    }
+
+    pub(crate) fn to_allow(pattern: &str, url: &str) -> Self {
+        let action = format!("allow {pattern} for the rest of the run");
+        Self { host: Some(pattern.into()), ..Self::new(action, url) }
+    }
+
+    /// Says whether the action [commits](Self::commits). Unless told otherwise, it does.
+    pub fn committing(self, commits: bool) -> Self {
+        Self { commits, ..self }
     }
 
     /// Makes it a safety check, which nothing but an answer to this very question approves.
@@ -75,6 +127,17 @@ impl Question {
         self.safety_check
     }
 
+    /// Whether it may be hard to take back: a submit, a button, an upload or a secret, and not a
+    /// plain link or filling in a field.
+    pub fn commits(&self) -> bool {
+        self.commits
+    }
+
+    /// If the question is whether to allow a host that was refused, that host.
+    pub fn host(&self) -> Option<&str> {
+        self.host.as_deref()
+    }
+
     /// The page to act on, or the target of a link to follow.
     pub fn url(&self) -> &str {
         &self.url
@@ -90,15 +153,15 @@ impl Question {
         self.element.as_deref()
     }
 
-    /// The text to be typed, masked if it is for a password field.
+    /// The text to be typed, masked if it may be secret.
     pub fn text(&self) -> Option<&str> {
         self.text.as_deref()
     }
 
-    /// The site that a standing yes would cover. A safety check has none.
+    /// The site that a standing yes would cover. A safety check has none, nor has a host.
     pub(crate) fn site(&self) -> Option<Origin> {
         let origin = Url::parse(&self.url).ok()?.origin();
-        (!self.safety_check && origin.is_tuple()).then_some(origin)
+        (!self.safety_check && self.host.is_none() && origin.is_tuple()).then_some(origin)
     }
 
     pub(crate) fn is_covered_by(&self, trusted: &HashSet<Origin>) -> bool {

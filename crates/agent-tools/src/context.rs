@@ -7,13 +7,14 @@ use std::{
         Arc, Mutex,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
+    time::SystemTime,
 };
 
 use sandbox_core::{Message, Spelling};
 use serde_json::Value;
 use url::Origin;
 
-use crate::{Approval, Approver, DenyAll, Event, Question, Refusal, lock};
+use crate::{Approval, Approver, Decider, DenyAll, Event, Question, Refusal, lock};
 
 pub(crate) type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
 
@@ -26,6 +27,7 @@ struct Inner {
     listeners: Vec<Listener>,
     spelling: Spelling,
     trusted: Mutex<HashSet<Origin>>,
+    hosts_asked: Mutex<HashSet<String>>,
     asking: AtomicUsize,
 }
 
@@ -40,25 +42,44 @@ impl Context {
             listeners,
             spelling,
             trusted: Mutex::default(),
+            hosts_asked: Mutex::default(),
             asking: 0.into(),
         }))
     }
 
     /// Asks the run's [`Approver`], unless an earlier yes for the site covers the question.
     pub async fn approve(&self, question: Question) -> bool {
+        self.ask(question).await.0.is_yes()
+    }
+
+    /// As [`approve`](Self::approve), but gives the answer itself, and who gave it.
+    pub async fn ask(&self, question: Question) -> (Approval, Decider) {
         let is_covered = question.is_covered_by(&lock(&self.0.trusted));
-        let answer = if is_covered {
-            Approval::Yes
+        let (answer, by) = if is_covered {
+            (Approval::Yes, Decider::EarlierYes)
         } else {
             let _asking = Asking::new(&self.0.asking);
-            self.0.approver.approve(&question).await
+            let is_person = self.0.approver.asks_a_person(&question);
+            let by = if is_person { Decider::Person } else { Decider::Policy };
+            (self.0.approver.approve(&question).await, by)
         };
         if answer == Approval::YesForSite {
             lock(&self.0.trusted).extend(question.site());
         }
-        let approved = answer != Approval::No;
-        self.emit(Event::Approval { question, approved });
-        approved
+        let at = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+        self.emit(Event::Approval { question, approved: answer.is_yes(), by, at });
+        (answer, by)
+    }
+
+    /// Asks whether to allow what the page at `url` was refused, and if so gives the pattern to
+    /// allow. Only an approver that [decides hosts](Approver::decides_hosts) is asked, once for each.
+    pub async fn ask_to_allow<'a>(&self, refusal: &'a Refusal, url: &str) -> Option<&'a str> {
+        let pattern = refusal.allow().filter(|_| self.0.approver.decides_hosts())?;
+        if !lock(&self.0.hosts_asked).insert(pattern.into()) {
+            return None;
+        }
+        let why = format!("{} is refused: {}", refusal.target(), refusal.reason());
+        self.approve(Question::to_allow(pattern, url).with_element(why)).await.then_some(pattern)
     }
 
     /// Whether [`approve`](Self::approve) would wait for a person, during which a page can change.
@@ -69,6 +90,11 @@ impl Context {
     /// Records that the allowlist refused a connection.
     pub fn blocked(&self, refusal: Refusal) {
         self.emit(Event::Blocked { refusal });
+    }
+
+    /// Tells the user of something that happened out of sight.
+    pub fn notice(&self, message: &Message) {
+        self.emit(Event::Notice { text: self.spell(message) });
     }
 
     /// Records an action that is about to run: as the model sent it, and in words.
@@ -84,6 +110,12 @@ impl Context {
     /// Records text that goes back to the model from the tool `name`.
     pub fn told_model(&self, name: &str, text: String, failed: bool) {
         self.emit(Event::ToolResult { name: name.into(), text, failed });
+    }
+
+    /// Records a call of `name`. The record `withholds` arguments that may be secret.
+    pub(crate) fn called(&self, name: &str, arguments: &str, withholds: bool) {
+        let arguments = if withholds { "{}" } else { arguments };
+        self.emit(Event::ToolCall { name: name.into(), arguments: arguments.into() });
     }
 
     /// Words a message for the person who reads the events.

@@ -10,7 +10,7 @@ use std::{
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Outcome, Question, Refusal, Usage};
+use crate::{Decider, Outcome, Question, Refusal, Usage};
 
 /// Something that happened in a run. Text in it comes from a model or a page, and is untrusted.
 #[derive(Debug, Clone, Serialize)]
@@ -48,7 +48,8 @@ pub enum Event {
     ToolCall {
         /// The tool's name.
         name: String,
-        /// The arguments as sent, which may not be valid JSON.
+        /// The arguments as sent, which may not be valid JSON. For a tool that
+        /// [takes secrets](crate::Tool::takes_secrets), `{}`.
         arguments: String,
     },
     /// What went back to the model.
@@ -68,6 +69,16 @@ pub enum Event {
         question: Question,
         /// Whether it was approved, by the approver or by an earlier yes for the site.
         approved: bool,
+        /// Who settled it.
+        by: Decider,
+        /// When, in UTC, as RFC 3339 writes it.
+        at: String,
+    },
+    /// The browser did or refused something that its screen does not show. The model is told too.
+    #[non_exhaustive]
+    Notice {
+        /// What happened, with the remedy if there is one.
+        text: String,
     },
     /// The allowlist refused a connection.
     #[non_exhaustive]
@@ -78,7 +89,7 @@ pub enum Event {
     /// A browser action is about to run.
     #[non_exhaustive]
     Action {
-        /// The action in the Responses API's form. Text for a password field is masked.
+        /// The action in the Responses API's form. Text that may be secret is masked.
         action: Value,
         /// The same in words.
         summary: String,

@@ -28,6 +28,7 @@ mod briefing;
 mod browser;
 mod builtin;
 mod context;
+mod credentials;
 mod error;
 mod event;
 mod http;
@@ -37,25 +38,28 @@ mod python;
 mod schema;
 mod tool;
 mod toolset;
+mod untrusted;
 mod view;
 mod workspace;
 
 pub use agent::Agent;
 pub use allowlist::{Allowlist, explain_refusal};
-pub use approval::{Approval, ApproveActions, Approver, DenyAll, Question};
+pub use approval::{Approval, ApproveActions, Approver, Decider, DenyAll, Question};
 pub use async_trait::async_trait;
 pub use browser::TextBrowser;
 pub use builtin::BuiltinTool;
 pub use context::Context;
+pub use credentials::Credentials;
 pub use error::{Error, ErrorKind};
 pub use event::{Event, Transcript};
 pub use model::{Model, OpenAi, OpenAiBuilder, Price};
 pub use outcome::{Ending, Outcome, Usage};
 pub use python::{Code, RunPython, RunPythonBuilder};
-pub use sandbox_egress::{Refusal, Resolver};
+pub use sandbox_egress::{Refusal, Resolver, Secrets};
 pub use schemars;
 pub use tool::{Tool, ToolError, ToolOutput};
 pub use toolset::Toolset;
+pub use untrusted::untrusted;
 
 /// Locks a mutex whose data stays valid even if a holder panicked.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -56,6 +56,12 @@ pub trait Tool: Send + Sync + 'static {
         Duration::ZERO
     }
 
+    /// Whether its arguments may hold a password. If so they are kept out of the events, and the
+    /// tool should [record](Context::action) what is safe to show.
+    fn takes_secrets(&self) -> bool {
+        false
+    }
+
     /// Does the work. An error goes back to the model, so that it can correct itself.
     async fn call(
         &self,
@@ -108,6 +114,8 @@ pub(crate) enum Failure {
     ForModel(String),
     /// The run ends.
     Fatal(Error),
+    /// The run ends, because this was not approved.
+    Declined(String),
 }
 
 impl ToolError {
@@ -116,9 +124,14 @@ impl ToolError {
         Self(Failure::Fatal(error.into()))
     }
 
+    /// Ends the run as [`Ending::Declined`](crate::Ending::Declined), for this action.
+    pub fn declined(action: impl Into<String>) -> Self {
+        Self(Failure::Declined(action.into()))
+    }
+
     /// Whether it ends the run.
     pub fn is_fatal(&self) -> bool {
-        matches!(self.0, Failure::Fatal(_))
+        !matches!(self.0, Failure::ForModel(_))
     }
 
     /// What went wrong.
@@ -126,6 +139,7 @@ impl ToolError {
         match &self.0 {
             Failure::ForModel(text) => text.clone(),
             Failure::Fatal(error) => error.to_string(),
+            Failure::Declined(action) => format!("approval was declined for {action}"),
         }
     }
 }
@@ -143,6 +157,8 @@ pub(crate) trait AnyTool: Send + Sync {
 
     fn extra_time(&self) -> Duration;
 
+    fn withholds_arguments(&self) -> bool;
+
     fn definition(&self) -> Result<Value, Error>;
 
     async fn call_json(&self, arguments: &str, context: &Context) -> Result<ToolOutput, ToolError>;
@@ -156,6 +172,10 @@ impl<T: Tool> AnyTool for T {
 
     fn extra_time(&self) -> Duration {
         self.own_timeout()
+    }
+
+    fn withholds_arguments(&self) -> bool {
+        self.takes_secrets()
     }
 
     fn definition(&self) -> Result<Value, Error> {
@@ -180,10 +200,10 @@ impl<T: Tool> AnyTool for T {
     async fn call_json(&self, arguments: &str, context: &Context) -> Result<ToolOutput, ToolError> {
         let arguments = if arguments.trim().is_empty() { "{}" } else { arguments };
         let arguments = serde_json::from_str(arguments).map_err(|error| {
-            format!(
-                "invalid arguments: {:.500}. Send one JSON object that fits the schema.",
-                error.to_string()
-            )
+            // The error quotes a value of the wrong type.
+            let quotes = self.takes_secrets() && error.to_string().starts_with("invalid");
+            let why = if quotes { "a value has the wrong type".into() } else { error.to_string() };
+            format!("invalid arguments: {why:.500}. Send one JSON object that fits the schema.")
         })?;
         self.call(arguments, context).await
     }

@@ -72,6 +72,10 @@ impl AnyTool for Hooked {
         self.0.extra_time()
     }
 
+    fn withholds_arguments(&self) -> bool {
+        self.0.withholds_arguments()
+    }
+
     fn definition(&self) -> Result<Value, Error> {
         self.0.definition()
     }

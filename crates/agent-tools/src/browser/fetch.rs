@@ -9,14 +9,17 @@ use std::{
 
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 use reqwest::{
-    Response,
+    Client, Response, StatusCode,
+    cookie::Jar,
     dns::{Name, Resolve, Resolving},
     header,
 };
+use sandbox_egress::{Allowlist, Route};
+use tokio::time::timeout;
 use url::Url;
 
 use super::page::Page;
-use crate::{Allowlist, Context, Error, explain_refusal, http, lock, settings::FOR_MODEL};
+use crate::{Context, Credentials, Error, explain_refusal, http, lock, settings::FOR_MODEL};
 
 const MAX_BODY_BYTES: usize = 2 << 20;
 const MAX_REDIRECTS: usize = 10;
@@ -48,108 +51,148 @@ impl Denied {
 
 pub(super) struct Fetcher {
     allowlist: Allowlist,
-    client: reqwest::Client,
+    direct: Client,
+    /// Obeys the same variables as the allowlist, which chooses between the two.
+    by_proxy: Client,
+    pub(super) credentials: Vec<Credentials>,
     pinned: Arc<Pinned>,
     pub(super) denied: Denied,
     pub(super) timeout: Duration,
 }
 
 impl Fetcher {
-    pub(super) fn new(allowlist: Allowlist) -> Result<Self, Error> {
-        let pinned = Arc::new(Pinned::default());
-        // A proxy would look the name up for itself.
-        let client = http::client(|client| client.no_proxy().dns_resolver(pinned.clone()))?;
+    pub(super) fn new(allowlist: crate::Allowlist) -> Result<Self, Error> {
+        let (pinned, cookies) = (Arc::new(Pinned::default()), Arc::new(Jar::default()));
+        let direct = http::client(|client| {
+            client.cookie_provider(cookies.clone()).no_proxy().dns_resolver(pinned.clone())
+        })?;
         Ok(Self {
-            allowlist,
-            client,
+            allowlist: allowlist.into(),
+            direct,
+            by_proxy: http::client(|client| client.cookie_provider(cookies))?,
+            credentials: Vec::new(),
             pinned,
             denied: Denied::default(),
             timeout: Duration::from_secs(30),
         })
     }
 
-    pub(super) async fn admit(
-        &self,
-        url: &Url,
-        context: &Context,
-    ) -> Result<Vec<SocketAddr>, String> {
-        let addresses = self.allowlist.resolve(url).await.map_err(|refusal| {
+    pub(super) async fn admit(&mut self, url: &Url, context: &Context) -> Result<Route, String> {
+        let route = loop {
+            let refusal = match self.allowlist.route(url).await {
+                Ok(route) => break route,
+                Err(refusal) => refusal,
+            };
             context.blocked(refusal.clone());
-            format!(
-                "{}. Only the user can allow more",
-                explain_refusal(&refusal).spelled(FOR_MODEL)
-            )
-        })?;
+            let Some(pattern) = context.ask_to_allow(&refusal, url.as_str()).await else {
+                let why = explain_refusal(&refusal).spelled(FOR_MODEL);
+                return Err(format!("{why}. Only the user can allow more"));
+            };
+            self.allowlist = self.allowlist.clone().allow(pattern).map_err(|e| e.to_string())?;
+        };
         // What comes before an @ reads like the host, to a person.
-        if !url.username().is_empty() || url.password().is_some() {
-            return Err("a URL with a user name or password cannot be opened".into());
+        if Credentials::of(url).is_some() {
+            return Err(
+                "a URL with a user name or password cannot be opened; leave them out".into()
+            );
         }
-        Ok(addresses)
+        Ok(route)
     }
 
     /// A URL that `is_approved` may be like one that was denied. Where it redirects to may not.
     pub(super) async fn load(
         &mut self,
-        url: Url,
-        is_approved: bool,
-        context: &Context,
-    ) -> Result<Page, String> {
-        let began = Instant::now();
-        let load = async {
-            let (url, mut response) = self.follow(url, is_approved, context).await?;
-            let content_type =
-                response.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
-            let content_type = content_type.unwrap_or("text/html").to_lowercase();
-            let is_html = content_type.contains("html");
-            if !is_html && !["text/", "json", "xml"].iter().any(|kind| content_type.contains(kind))
-            {
-                return Err("it is not a page or text".into());
-            }
-            let body = http::read_body(&mut response, MAX_BODY_BYTES).await;
-            let (body, is_cut) = body.map_err(|error| http::root_cause(&error))?;
-            let text = decode(&body, &content_type, is_html);
-            let deadline = began.checked_add(self.timeout);
-            let parse = move || {
-                if is_html { Page::of_html(url, &text, deadline) } else { Page::of_text(url, text) }
-            };
-            let page =
-                tokio::task::spawn_blocking(parse).await.map_err(|error| error.to_string())?;
-            Ok(Page { is_cut: is_cut || page.is_cut, ..page })
-        };
-        let late = |_| Err(format!("the page did not load within {:?}", self.timeout));
-        tokio::time::timeout(self.timeout, load).await.unwrap_or_else(late)
-    }
-
-    async fn follow(
-        &self,
         mut url: Url,
         is_approved: bool,
         context: &Context,
-    ) -> Result<(Url, Response), String> {
+    ) -> Result<Page, String> {
+        let (allowed, mut spent) = (self.timeout, Duration::ZERO);
+        let late = |_| format!("the page did not load within {allowed:?}");
         for hop in 0..=MAX_REDIRECTS {
-            let addresses = self.admit(&url, context).await?;
+            // A person may be asked here, so the clock does not run.
+            let route = self.admit(&url, context).await?;
             if !(is_approved && hop == 0) && self.denied.0.contains(&Denied::key(&url)) {
                 return Err("the user denied going there".into());
             }
-            *lock(&self.pinned.0) = addresses;
-            let response = self
-                .client
-                .get(url.clone())
-                .send()
-                .await
-                .map_err(|error| http::root_cause(&error))?;
+            let (began, left) = (Instant::now(), allowed.saturating_sub(spent));
+            let response = timeout(left, self.get(&url, route)).await.map_err(late)??;
             let status = response.status();
             match response.headers().get(header::LOCATION) {
                 Some(next) if status.is_redirection() => {
                     let next = url.join(&String::from_utf8_lossy(next.as_bytes()));
                     url = next.map_err(|error| format!("it redirects to a bad URL: {error}"))?;
                 }
-                _ if status.is_success() => return Ok((url, response)),
+                _ if status.is_success() => {
+                    let reading = read(url, response, began.checked_add(left));
+                    let left = left.saturating_sub(began.elapsed());
+                    return timeout(left, reading).await.map_err(late)?;
+                }
+                _ if status == StatusCode::UNAUTHORIZED => {
+                    let remedy = "The user can give a name and password in the starting URL";
+                    return Err(format!("{:.200} answered {status}. {remedy}", url.as_str()));
+                }
                 _ => return Err(format!("{:.200} answered {status}", url.as_str())),
             }
+            spent += began.elapsed();
         }
         Err(format!("it redirects more than {MAX_REDIRECTS} times"))
     }
+
+    async fn get(&self, url: &Url, route: Route) -> Result<Response, String> {
+        let (client, blamed) = match route {
+            Route::Direct(addresses) => {
+                *lock(&self.pinned.0) = addresses;
+                (&self.direct, String::new())
+            }
+            Route::Upstream(proxy) => (&self.by_proxy, format!(", through the proxy {proxy}")),
+            _ => return Err("there is no way to it".into()),
+        };
+        let mut request = client.get(url.clone());
+        if let Some((user, password)) = self.credentials.iter().find_map(|known| known.at(url)) {
+            request = request.basic_auth(user, Some(password));
+        }
+        request.send().await.map_err(|error| http::root_cause(&error) + &blamed)
+    }
+}
+
+async fn read(url: Url, mut response: Response, deadline: Option<Instant>) -> Result<Page, String> {
+    let header = |name| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
+    let content_type = header(header::CONTENT_TYPE).unwrap_or("text/html".into()).to_lowercase();
+    let refresh = header(header::REFRESH);
+    // The client takes this header away from what it has decoded.
+    if let Some(coding) = header(header::CONTENT_ENCODING).filter(|name| is_compression(name)) {
+        return Err(format!("it is compressed as {coding:.40}, which cannot be read"));
+    }
+    let kind = content_type.split(';').next().unwrap_or_default().trim();
+    let is_html = matches!(kind, "text/html" | "application/xhtml+xml");
+    let not_text = || format!("it is not a page or text (its type is {kind:.100})");
+    if !is_text(kind) {
+        return Err(not_text());
+    }
+    let body = http::read_body(&mut response, MAX_BODY_BYTES).await;
+    let (body, is_cut) = body.map_err(|error| http::root_cause(&error))?;
+    let text = decode(&body, &content_type, is_html);
+    if text.starts_with("%PDF-") || text.chars().take(1024).any(|c| c == '\0') {
+        return Err("it is not a page or text, but binary".into());
+    }
+    let parse = move || match is_html {
+        true => Page::of_html(url, &text, refresh.as_deref(), deadline),
+        false => Page::of_text(url, text),
+    };
+    let page = tokio::task::spawn_blocking(parse).await.map_err(|error| error.to_string())?;
+    Ok(Page { is_cut: is_cut || page.is_cut, ..page })
+}
+
+/// Some servers put a charset in `Content-Encoding`.
+fn is_compression(coding: &str) -> bool {
+    ["zip", "deflate", "br", "zstd", "compress"]
+        .iter()
+        .any(|name| coding.to_lowercase().contains(name))
+}
+
+fn is_text(kind: &str) -> bool {
+    let last = kind.rsplit(['/', '+', '-']).next().unwrap_or_default();
+    kind.starts_with("text/") || ["json", "jsonl", "ndjson", "xml", "yaml"].contains(&last)
 }
 
 /// By the BOM, or else the header, or else a `<meta>` near the start, or else what fits.

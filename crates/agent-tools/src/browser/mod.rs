@@ -1,6 +1,7 @@
 //! A text browser, as three tools: `open_url`, `read_text` and `click`. It runs no scripts.
 
 mod fetch;
+mod numbering;
 mod page;
 mod writer;
 
@@ -16,7 +17,9 @@ use self::{
     fetch::{Denied, Fetcher},
     page::Page,
 };
-use crate::{Agent, Allowlist, Context, Error, Model, Question, Tool, ToolError, ToolOutput};
+use crate::{
+    Agent, Allowlist, Context, Credentials, Error, Model, Question, Tool, ToolError, ToolOutput,
+};
 
 const INSTRUCTIONS: &str = "\
 You answer questions by reading web pages, with open_url, read_text and click. Base your answer on \
@@ -40,6 +43,14 @@ impl TextBrowser {
     #[must_use]
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.fetcher.timeout = timeout;
+        self
+    }
+
+    /// Answers HTTP Basic authentication at a URL's scheme, host and port, with the user name and
+    /// password in that URL.
+    #[must_use]
+    pub fn credentials(mut self, url: &Url) -> Self {
+        self.fetcher.credentials.extend(Credentials::of(url));
         self
     }
 
@@ -146,6 +157,7 @@ struct Click(Arc<Mutex<TextBrowser>>);
 #[derive(Deserialize, JsonSchema)]
 struct LinkText {
     /// The link's text, as it appears between the brackets.
+    #[serde(alias = "link_text")]
     text: String,
 }
 
@@ -172,11 +184,9 @@ impl Tool for Click {
         let element = format!("the link {:?} on {:.200}", link.label, page.url.as_str());
         // A person is never asked about what the allowlist would refuse anyway.
         browser.fetcher.admit(&link.target, context).await?;
+        let question = Question::new("follow a link", link.target.as_str()).committing(false);
         let key = Denied::key(&link.target);
-        if !context
-            .approve(Question::new("follow a link", link.target.as_str()).with_element(element))
-            .await
-        {
+        if !context.approve(question.with_element(element)).await {
             browser.fetcher.denied.0.insert(key);
             return Err("the user denied this click. The same page is still open.".into());
         }

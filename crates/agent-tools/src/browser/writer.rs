@@ -5,12 +5,16 @@ use std::collections::HashMap;
 use scraper::{ElementRef, Node, node::Element};
 use url::Url;
 
+use super::numbering::{List, Spans};
+
 /// Each link holds its whole target, which a long `<base>` would multiply.
 pub(super) const MAX_URL_BYTES: usize = 2048;
 pub(super) const MAX_LINKS: usize = 10_000;
+/// A cell is repeated in each row and column that it spans.
+const MAX_TEXT_BYTES: usize = 8 << 20;
 const UNSEEN: &[&str] = &[
-    "head", "script", "style", "template", "iframe", "object", "svg", "canvas", "audio", "video",
-    "datalist", "title",
+    "head", "script", "style", "noframes", "object", "svg", "canvas", "audio", "video", "datalist",
+    "title",
 ];
 const BLOCKS: &[&str] = &[
     "address",
@@ -69,10 +73,26 @@ fn is_hidden(element: &Element) -> bool {
     let style =
         element.attr("style").unwrap_or_default().to_lowercase().replace(char::is_whitespace, "");
     is_one_of(UNSEEN, element)
+        || (element.name() == "template" && element.attr("shadowrootmode").is_none())
         || element.attr("hidden").is_some()
         || (element.name() == "dialog" && element.attr("open").is_none())
         || style.contains("display:none")
         || style.contains("visibility:hidden")
+}
+
+/// An `<input>`, with the value that it starts with.
+fn field(input: &Element) -> String {
+    let value = input.attr("value").unwrap_or_default();
+    let words = match input.attr("type").unwrap_or_default().to_lowercase().as_str() {
+        "hidden" => return String::new(),
+        "password" => "password field".into(),
+        "checkbox" | "radio" if input.attr("checked").is_some() => "checked".into(),
+        "checkbox" | "radio" => "not checked".into(),
+        "submit" | "reset" | "button" => format!("button: {value}"),
+        _ if value.is_empty() => "empty field".into(),
+        _ => format!("field: {value}"),
+    };
+    format!(" ({words}) ")
 }
 
 pub(super) struct Writer {
@@ -80,11 +100,40 @@ pub(super) struct Writer {
     text: String,
     /// Each link, and where in the text its label ends.
     links: Vec<(usize, Link)>,
+    /// The lists and tables that we are in, the innermost last.
+    lists: Vec<List>,
+    tables: Vec<Spans>,
+    /// Where in the text each cell that we are in began.
+    cells: Vec<usize>,
 }
 
 impl Writer {
     pub(super) fn new(base: Url) -> Self {
-        Self { base, text: String::new(), links: Vec::new() }
+        let (links, lists, tables, cells) = Default::default();
+        Self { base, text: String::new(), links, lists, tables, cells }
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.text.len() > MAX_TEXT_BYTES
+    }
+
+    /// Offers the target of a refresh, which is written as `5; url=next`.
+    pub(super) fn refresh(&mut self, content: &str) {
+        let Some((_, rest)) = content.split_once([';', ',']) else { return };
+        let named =
+            rest.split_once('=').filter(|(name, _)| name.trim().eq_ignore_ascii_case("url"));
+        let target = named.map_or(rest, |(_, target)| target).trim_matches([' ', '\'', '"']);
+        if !target.is_empty() {
+            self.words("This page leads on to ");
+            self.offer(target, target);
+        }
+    }
+
+    fn offer(&mut self, label: &str, target: &str) {
+        let start = self.text.len();
+        self.words(label);
+        self.link(Some(target), [], start);
+        self.line_break();
     }
 
     pub(super) fn words(&mut self, text: &str) {
@@ -108,7 +157,7 @@ impl Writer {
     pub(super) fn walk(&mut self, root: ElementRef<'_>) {
         let mut pending = vec![(*root, false)];
         let (mut preformatted, mut link) = (0, None);
-        while let Some((node, is_leaving)) = pending.pop() {
+        while let Some((node, is_leaving)) = pending.pop().filter(|_| !self.is_full()) {
             let element = match node.value() {
                 Node::Element(element) if !is_hidden(element) => element,
                 Node::Text(text) if preformatted > 0 => {
@@ -119,8 +168,22 @@ impl Writer {
                     self.words(text);
                     continue;
                 }
+                // What a template holds.
+                Node::Fragment => {
+                    pending.extend(node.children().rev().map(|child| (child, false)));
+                    continue;
+                }
                 _ => continue,
             };
+            if matches!(element.name(), "iframe" | "frame") {
+                if link.is_none() {
+                    self.frame(element);
+                }
+                continue;
+            }
+            if is_leaving {
+                self.close(element);
+            }
             if is_one_of(BLOCKS, element) {
                 if link.is_some() { self.words(" ") } else { self.line_break() }
             }
@@ -130,30 +193,90 @@ impl Writer {
             }
             match (element.name(), is_leaving) {
                 ("pre", _) => preformatted += if is_leaving { -1 } else { 1 },
-                ("li", false) if link.is_none() => self.text.push_str("- "),
-                ("td" | "th", true) => self.words(" | "),
-                ("img", false) => self.words(element.attr("alt").unwrap_or_default()),
+                ("li", false) if link.is_some() => {}
                 ("a", false) if link.is_none() => link = Some((node.id(), self.text.len())),
                 ("a", true) => {
                     if let Some((_, start)) = link.take_if(|(id, _)| *id == node.id()) {
-                        self.link(element, start);
+                        let names = [element.attr("aria-label"), element.attr("title")];
+                        self.link(element.attr("href"), names.into_iter().flatten(), start);
                     }
                 }
+                (_, false) => ElementRef::wrap(node).into_iter().for_each(|it| self.open(it)),
                 _ => {}
             }
         }
     }
 
-    fn link(&mut self, element: &Element, start: usize) {
-        let Some(target) = element.attr("href").and_then(|href| self.base.join(href).ok()) else {
-            return;
-        };
+    fn open(&mut self, element: ElementRef<'_>) {
+        match element.value().name() {
+            "sup" => self.words("^("),
+            "sub" => self.words("_("),
+            "s" | "del" | "strike" => self.words("~~"),
+            "img" => self.words(element.attr("alt").unwrap_or_default()),
+            "input" => self.words(&field(element.value())),
+            "textarea" => self.words(" (field: "),
+            "ol" | "ul" | "menu" => self.lists.push(List::new(element)),
+            "li" => {
+                let mark = self.lists.last_mut().and_then(|list| list.next(element.value()));
+                self.text.push_str(&mark.map_or("- ".into(), |mark| format!("{mark}. ")));
+            }
+            "thead" | "tbody" | "tfoot" => self.tables.push(Spans::default()),
+            "td" | "th" => {
+                let above = self.tables.last_mut().map(Spans::before_cell);
+                self.repeat(above.unwrap_or_default());
+                self.cells.push(self.text.len());
+            }
+            _ => {}
+        }
+    }
+
+    fn close(&mut self, element: &Element) {
+        match element.name() {
+            "sup" | "sub" => self.words(")"),
+            "s" | "del" | "strike" => self.words("~~"),
+            "textarea" => self.words(") "),
+            "option" if element.attr("selected").is_some() => self.words(" (selected)"),
+            "ol" | "ul" | "menu" => drop(self.lists.pop()),
+            "thead" | "tbody" | "tfoot" => drop(self.tables.pop()),
+            "td" | "th" => {
+                let text = self.cells.pop().and_then(|start| self.text.get(start..)).unwrap_or("");
+                let beside = self.tables.last_mut().map(|spans| spans.after_cell(element, text));
+                self.words(" | ");
+                self.repeat(beside.unwrap_or_default());
+            }
+            "tr" => {
+                let above = self.tables.last_mut().map(Spans::end_row);
+                self.repeat(above.unwrap_or_default());
+            }
+            _ => {}
+        }
+    }
+
+    fn repeat(&mut self, cells: Vec<String>) {
+        cells.iter().for_each(|cell| self.words(&format!("{cell} | ")));
+    }
+
+    fn frame(&mut self, element: &Element) {
+        let Some(source) = element.attr("src").filter(|source| !source.is_empty()) else { return };
+        let name = element.attr("title").or(element.attr("name")).unwrap_or(source);
+        self.line_break();
+        self.offer(&format!("frame: {name}"), source);
+    }
+
+    /// Makes a link of the text from `start`. If there is none, the first of `names` is used.
+    fn link<'a>(
+        &mut self,
+        href: Option<&str>,
+        names: impl IntoIterator<Item = &'a str>,
+        start: usize,
+    ) {
+        let Some(target) = href.and_then(|href| self.base.join(href).ok()) else { return };
         if target.as_str().len() > MAX_URL_BYTES || self.links.len() == MAX_LINKS {
             return;
         }
         let inner = self.text.split_off(start);
-        let names = [Some(inner.as_str()), element.attr("aria-label"), element.attr("title")];
-        let label = names.into_iter().flatten().map(collapse).find(|label| !label.is_empty());
+        let mut labels = [collapse(&inner)].into_iter().chain(names.into_iter().map(collapse));
+        let label = labels.find(|label| !label.is_empty());
         // A link around a whole paragraph is named by its start.
         let label = label.unwrap_or_else(|| "link".into());
         let (label, rest) = label.split_at(label.ceil_char_boundary(120));

@@ -1,6 +1,8 @@
 //! A server for the Model Context Protocol.
 
-use std::pin::Pin;
+mod asking;
+
+use std::{fmt, pin::Pin, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rmcp::{
@@ -15,60 +17,107 @@ use sandbox_core::Spelling;
 use serde_json::{Value, json};
 use tokio::{io, sync::OnceCell};
 
+pub use self::asking::AskClient;
+use self::asking::{Call, Parked, Progress};
 use crate::{
-    Context, Error, ErrorKind, RunPythonBuilder, ToolError, ToolOutput, Toolset,
+    Approver, Context, Error, ErrorKind, Event, RunPythonBuilder, ToolError, ToolOutput, Toolset,
+    context::Listener,
     settings::FOR_MODEL,
     tool::{AnyTool, Failure},
 };
 
-/// Serves `run_python` and `reset_python`, as [`serve_toolset`] does.
+/// Serves `run_python` and `reset_python`, as [`Server::serve_stdio`] does.
 pub async fn serve_stdio(python: RunPythonBuilder) -> Result<(), Error> {
     let spelling = python.spelling;
     let make = move || {
         let building = python.clone().build();
         async { building.await.map(Toolset::python) }
     };
-    serve_toolset(make, spelling).await
-}
-
-/// Serves one client on standard input and output, until it hangs up or stops reading.
-///
-/// The tools are made when they are first asked for, so that building an image does not hold up
-/// the handshake. If that fails, the client's user is told in `spelling`, and it is tried again.
-pub async fn serve_toolset<F>(
-    make: impl Fn() -> F + Send + Sync + 'static,
-    spelling: Spelling,
-) -> Result<(), Error>
-where
-    F: Future<Output = Result<Toolset, Error>> + Send + 'static,
-{
-    let failed = |error: &dyn std::fmt::Display| {
-        Error::invalid(format!("MCP: {error}; this command is for an MCP client to start"))
-    };
-    let server =
-        Server { make: Box::new(move || Box::pin(make())), tools: OnceCell::new(), spelling };
-    // rmcp would go on serving after a reply could not be written, so the writing is done here.
-    let (replies, mut to_write) = io::duplex(1 << 16);
-    let serve = async {
-        let running = server.serve((io::stdin(), replies)).await.map_err(|error| failed(&error))?;
-        running.waiting().await.map(drop).map_err(|error| failed(&error))
-    };
-    let write = async {
-        io::copy(&mut to_write, &mut io::stdout()).await.map_err(|error| {
-            let message = format!("MCP: cannot reply: {error}; start the client again");
-            Error::new(ErrorKind::ClientGone, message)
-        })
-    };
-    let (served, _) = tokio::try_join!(async { Ok(serve.await) }, write)?;
-    served
+    Server::new(make).spelling(spelling).serve_stdio().await
 }
 
 type Making = Pin<Box<dyn Future<Output = Result<Toolset, Error>> + Send>>;
 
-struct Server {
+/// Serves a [`Toolset`] to one client.
+#[must_use]
+pub struct Server {
+    make: Box<dyn Fn() -> Making + Send + Sync>,
+    approver: Arc<dyn Approver>,
+    listeners: Vec<Listener>,
+    spelling: Spelling,
+}
+
+impl Server {
+    /// The tools are made when they are first asked for, so that building an image does not hold
+    /// up the handshake. If that fails, the client's user is told, and it is tried again.
+    pub fn new<F>(make: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Toolset, Error>> + Send + 'static,
+    {
+        Self {
+            make: Box::new(move || Box::pin(make())),
+            approver: Arc::new(AskClient),
+            listeners: Vec::new(),
+            spelling: Spelling::default(),
+        }
+    }
+
+    /// Sets who approves actions. The default is [`AskClient`].
+    pub fn approver(self, approver: impl Approver) -> Self {
+        Self { approver: Arc::new(approver), ..self }
+    }
+
+    /// Adds a listener, which is called with each event as it happens.
+    pub fn on_event(mut self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        self.listeners.push(Arc::new(listener));
+        self
+    }
+
+    /// Sets how settings are named to the client's user.
+    pub fn spelling(self, spelling: Spelling) -> Self {
+        Self { spelling, ..self }
+    }
+
+    /// Serves on standard input and output, until the client hangs up or stops reading.
+    pub async fn serve_stdio(self) -> Result<(), Error> {
+        let failed = |error: &dyn fmt::Display| {
+            Error::invalid(format!("MCP: {error}; this command is for an MCP client to start"))
+        };
+        let handler = Handler {
+            make: self.make,
+            tools: OnceCell::new(),
+            context: Context::new(self.approver, self.listeners, self.spelling),
+            parked: Parked::default(),
+        };
+        // rmcp would go on serving after a reply could not be written, so the writing is done here.
+        let (replies, mut to_write) = io::duplex(1 << 16);
+        let serve = async {
+            let running = handler.serve((io::stdin(), replies)).await;
+            let ended = running.map_err(|error| failed(&error))?.waiting().await;
+            ended.map(drop).map_err(|error| failed(&error))
+        };
+        let write = async {
+            io::copy(&mut to_write, &mut io::stdout()).await.map_err(|error| {
+                let message = format!("MCP: cannot reply: {error}; start the client again");
+                Error::new(ErrorKind::ClientGone, message)
+            })
+        };
+        let (served, _) = tokio::try_join!(async { Ok(serve.await) }, write)?;
+        served
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").finish_non_exhaustive()
+    }
+}
+
+struct Handler {
     make: Box<dyn Fn() -> Making + Send + Sync>,
     tools: OnceCell<Toolset>,
-    spelling: Spelling,
+    context: Context,
+    parked: Parked,
 }
 
 /// A strict schema requires every field, and lets an optional one be null. MCP's clients expect to
@@ -99,22 +148,52 @@ fn listed(tool: &dyn AnyTool) -> Result<Tool, Error> {
     ))
 }
 
-impl Server {
+fn failure(text: impl Into<ToolOutput>) -> ToolOutput {
+    ToolOutput { failed: true, ..text.into() }
+}
+
+async fn call(tool: Arc<dyn AnyTool>, arguments: String, context: Context) -> ToolOutput {
+    context.called(tool.tool_name(), &arguments, tool.withholds_arguments());
+    let output = match tool.call_json(&arguments, &context).await {
+        Ok(output) => output,
+        Err(ToolError(Failure::Fatal(error))) => failure(error.message().spelled(FOR_MODEL)),
+        Err(error) => failure(error.message()),
+    };
+    context.told_model(tool.tool_name(), output.text.clone(), output.failed);
+    output
+}
+
+impl Handler {
     async fn tools(&self) -> Result<&Toolset, Error> {
         self.tools.get_or_try_init(&self.make).await
     }
 
-    /// Gives `None` if there is no such tool.
-    async fn call(&self, name: &str, arguments: &str) -> Result<Option<ToolOutput>, ToolError> {
-        let tools = self.tools().await.map_err(ToolError::fatal)?;
-        match tools.0.iter().find(|tool| tool.tool_name() == name) {
-            Some(tool) => tool.call_json(arguments, &Context::default()).await.map(Some),
-            None => Ok(None),
+    async fn advance(
+        &self,
+        params: CallToolRequestParams,
+        request: &RequestContext<RoleServer>,
+    ) -> Result<Progress, ErrorData> {
+        if params.request_state.is_some() {
+            return match self.parked.resume(&params) {
+                Some(call) => self.parked.drive(call, request).await,
+                None => Ok(Progress::Done(failure("The answer came too late. Call again."))),
+            };
         }
+        let tools = match self.tools().await {
+            Ok(tools) => tools,
+            Err(error) => return Ok(Progress::Done(failure(error.message().spelled(FOR_MODEL)))),
+        };
+        let Some(tool) = tools.0.iter().find(|tool| tool.tool_name() == params.name) else {
+            let message = format!("there is no tool {:?}", params.name);
+            return Err(ErrorData::invalid_params(message, None));
+        };
+        let arguments = Value::Object(params.arguments.unwrap_or_default()).to_string();
+        let work = call(tool.clone(), arguments, self.context.clone());
+        self.parked.drive(Call::start(work, request), request).await
     }
 }
 
-impl ServerHandler for Server {
+impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("atlas-sandbox", env!("CARGO_PKG_VERSION")))
@@ -126,7 +205,7 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let internal =
-            |error: Error| ErrorData::internal_error(error.message().spelled(self.spelling), None);
+            |error: Error| ErrorData::internal_error(self.context.spell(error.message()), None);
         let tools = self.tools().await.map_err(internal)?.0.iter().map(|tool| listed(&**tool));
         Ok(ListToolsResult::with_all_items(tools.collect::<Result<_, _>>().map_err(internal)?))
     }
@@ -136,21 +215,13 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let arguments = Value::Object(request.arguments.unwrap_or_default()).to_string();
-        // Dropping the call interrupts a step, and kills a command.
-        let output =
-            match context.ct.run_until_cancelled(self.call(&request.name, &arguments)).await {
-                Some(Ok(Some(output))) => output,
-                Some(Ok(None)) => {
-                    let message = format!("there is no tool {:?}", request.name);
-                    return Err(ErrorData::invalid_params(message, None));
-                }
-                Some(Err(ToolError(Failure::Fatal(error)))) => {
-                    ToolOutput { failed: true, ..error.message().spelled(FOR_MODEL).into() }
-                }
-                Some(Err(error)) => ToolOutput { failed: true, ..error.message().into() },
-                None => ToolOutput { failed: true, .."The call was cancelled.".into() },
-            };
+        let output = match context.ct.run_until_cancelled(self.advance(request, &context)).await {
+            Some(progress) => match progress? {
+                Progress::Done(output) => output,
+                Progress::Asking(question) => return Ok(question.into()),
+            },
+            None => failure("The call was cancelled."),
+        };
         let images = output
             .images
             .iter()
