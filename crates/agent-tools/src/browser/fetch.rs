@@ -1,7 +1,6 @@
 //! Loads a page, checking every hop and connecting only to the addresses that were checked.
 
 use std::{
-    collections::HashSet,
     net::SocketAddr,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
@@ -19,7 +18,9 @@ use tokio::time::timeout;
 use url::Url;
 
 use super::page::Page;
-use crate::{Context, Credentials, Error, explain_refusal, http, lock, settings::FOR_MODEL};
+use crate::{
+    Context, Credentials, DeclinedLinks, Error, explain_refusal, http, lock, settings::FOR_MODEL,
+};
 
 const MAX_BODY_BYTES: usize = 2 << 20;
 const MAX_REDIRECTS: usize = 10;
@@ -35,20 +36,6 @@ impl Resolve for Pinned {
     }
 }
 
-/// The targets of clicks that were denied. Another query or spelling is the same target.
-#[derive(Default)]
-pub(super) struct Denied(pub(super) HashSet<String>);
-
-impl Denied {
-    pub(super) fn key(url: &Url) -> String {
-        let path =
-            percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy().to_lowercase();
-        let host = url.host_str().unwrap_or_default().trim_end_matches('.');
-        let parts: Vec<_> = path.split('/').filter(|part| !part.is_empty()).collect();
-        format!("{host}:{}/{}", url.port().unwrap_or(0), parts.join("/"))
-    }
-}
-
 pub(super) struct Fetcher {
     allowlist: Allowlist,
     direct: Client,
@@ -56,7 +43,7 @@ pub(super) struct Fetcher {
     by_proxy: Client,
     pub(super) credentials: Vec<Credentials>,
     pinned: Arc<Pinned>,
-    pub(super) denied: Denied,
+    pub(super) denied: DeclinedLinks,
     pub(super) timeout: Duration,
 }
 
@@ -72,7 +59,7 @@ impl Fetcher {
             by_proxy: http::client(|client| client.cookie_provider(cookies))?,
             credentials: Vec::new(),
             pinned,
-            denied: Denied::default(),
+            denied: DeclinedLinks::default(),
             timeout: Duration::from_secs(30),
         })
     }
@@ -111,7 +98,7 @@ impl Fetcher {
         for hop in 0..=MAX_REDIRECTS {
             // A person may be asked here, so the clock does not run.
             let route = self.admit(&url, context).await?;
-            if !(is_approved && hop == 0) && self.denied.0.contains(&Denied::key(&url)) {
+            if !(is_approved && hop == 0) && self.denied.contains(&url) {
                 return Err("the user denied going there".into());
             }
             let (began, left) = (Instant::now(), allowed.saturating_sub(spent));

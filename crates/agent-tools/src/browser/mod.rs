@@ -13,10 +13,7 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 use url::Url;
 
-use self::{
-    fetch::{Denied, Fetcher},
-    page::Page,
-};
+use self::{fetch::Fetcher, page::Page};
 use crate::{
     Agent, Allowlist, Context, Credentials, Error, Model, Question, Tool, ToolError, ToolOutput,
 };
@@ -185,9 +182,8 @@ impl Tool for Click {
         // A person is never asked about what the allowlist would refuse anyway.
         browser.fetcher.admit(&link.target, context).await?;
         let question = Question::new("follow a link", link.target.as_str()).committing(false);
-        let key = Denied::key(&link.target);
         if !context.approve(question.with_element(element)).await {
-            browser.fetcher.denied.0.insert(key);
+            browser.fetcher.denied.insert(&link.target);
             return Err("the user denied this click. The same page is still open.".into());
         }
         browser.open(link.target, true, context).await
