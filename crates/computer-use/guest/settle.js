@@ -6,12 +6,15 @@ new Promise((resolve) => {
   observer.observe(document, { subtree: true, childList: true, attributes: true, characterData: true });
   const ends = (animation) =>
     animation.playState === "running" && Number.isFinite(animation.effect?.getComputedTiming().endTime);
-  const timer = setInterval(() => {
+  const check = () => {
     const now = performance.now();
-    if ((now - changed >= 50 && !document.getAnimations().some(ends)) || now - began >= 500) {
-      clearInterval(timer);
+    const left = 50 - (now - changed);
+    if ((left <= 0 && !document.getAnimations().some(ends)) || now - began >= 500) {
       observer.disconnect();
       resolve(document.readyState === "complete");
+    } else {
+      setTimeout(check, left > 0 ? Math.ceil(left) : 10);
     }
-  }, 10);
+  };
+  check();
 });

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::keys;
 
 pub(crate) const SCREEN: (u32, u32) = (1280, 800);
-const MAX_TEXT_CHARS: usize = 10_000;
+pub(crate) const MAX_TEXT_CHARS: usize = 10_000;
 const MAX_PATH_POINTS: usize = 200;
 
 /// One thing to do in a [`Browser`](crate::Browser). It serializes to the Responses API's form,
@@ -60,6 +60,22 @@ pub(crate) struct Point {
     pub(crate) y: f64,
 }
 
+/// A part of the screen.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Rectangle {
+    pub(crate) left: f64,
+    pub(crate) top: f64,
+    pub(crate) width: f64,
+    pub(crate) height: f64,
+}
+
+impl Rectangle {
+    pub(crate) fn contains(&self, at: Point) -> bool {
+        (self.left..self.left + self.width).contains(&at.x)
+            && (self.top..self.top + self.height).contains(&at.y)
+    }
+}
+
 fn point((x, y): (u32, u32)) -> Point {
     Point { x: x.into(), y: y.into() }
 }
@@ -90,7 +106,7 @@ pub enum Button {
 }
 
 impl Action {
-    fn new(kind: Kind) -> Self {
+    pub(crate) fn new(kind: Kind) -> Self {
         Self { kind, keys: None }
     }
 

@@ -67,8 +67,9 @@ pub(crate) fn chord(names: &[String]) -> Result<Vec<String>, String> {
     let mut keys = Vec::new();
     for name in names {
         let parts = one(name).map(|key| vec![key]).or_else(|| name.split('+').map(one).collect());
-        let unknown = || format!("{:?} is not a key; use `type` for text", format!("{name:.40}"));
-        keys.extend(parts.ok_or_else(unknown)?);
+        // The name is not repeated, since it may be a password that was meant to be typed.
+        let unknown = "that is not a key, such as Enter, ArrowDown or Ctrl+A; use `type` for text";
+        keys.extend(parts.ok_or(unknown)?);
     }
     if keys.len() > 6 {
         return Err("a chord has at most 6 keys; use `type` for text".into());
@@ -97,6 +98,12 @@ pub(crate) fn types_a_character(keys: &[String]) -> bool {
         |key: &String| key.len() == 1 || MARKS.iter().any(|start| key.starts_with(start));
     keys.iter().any(is_character)
         && !keys.iter().any(|key| ["Alt", "Control", "Meta"].contains(&key.as_str()))
+}
+
+/// Whether a chord, outside any field, only moves the focus or the view.
+pub(crate) fn only_moves(keys: &[String]) -> bool {
+    const MOVES: &[&str] = &["Arrow", "Page", "Home", "End", "Tab", "Escape", "Shift"];
+    keys.iter().all(|key| MOVES.iter().any(|start| key.starts_with(start)))
 }
 
 #[cfg(test)]

@@ -18,22 +18,32 @@
 //! }
 //! ```
 //!
-//! [`agent`] puts a model in charge of a [`Browser`], and [`Recorder`] writes a report of the run.
+//! An [`Operator`] puts a model in charge of a [`Browser`], with approvals and masking: by the
+//! `computer` tool, as [`agent`] does, or by function tools. A [`Recorder`] writes a report.
+
+pub mod settings;
 
 mod action;
 mod browser;
+mod downloads;
 mod driver;
+mod fault;
+mod inbox;
 mod keys;
+mod operator;
 mod report;
+mod secrecy;
+mod snapshot;
 mod stage;
 mod tab;
 mod tools;
 
 pub use action::{Action, Button};
-pub use browser::Browser;
+pub use browser::{Browser, BrowserBuilder};
 pub use driver::recipe;
+pub use operator::Operator;
 pub use report::Recorder;
-pub use tools::computer::agent;
+pub use tools::agent;
 
 /// Locks a mutex whose data stays valid even if a holder panicked.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

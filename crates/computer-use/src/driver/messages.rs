@@ -14,6 +14,9 @@ const MAX_MESSAGE_BYTES: usize = 8 << 20;
 const MAX_MESSAGE_VALUES: usize = 200_000;
 /// The other events that we need. Of some, such as console messages, playwright-rs keeps all.
 const EVENTS: [&str; 7] = ["page", "close", "crash", "dialog", "event", "navigated", "loadstate"];
+/// A page's whole tree has far more values than that, so it is passed on as text.
+const MAX_TREE_BYTES: usize = 32 << 20;
+const TREE_START: &[u8] = br#""result":{"result":{"documents":"#;
 /// A reply starts with its `id`, which is within so many bytes.
 const ID_BYTES: usize = 128;
 
@@ -25,13 +28,23 @@ pub(super) async fn screen(
     let mut objects = Objects::default();
     loop {
         let length = from_driver.read_u32_le().await? as usize;
-        // An ordinary page can cause a long one, with a large data: URL or WebSocket message.
-        let kept = if length > MAX_MESSAGE_BYTES { ID_BYTES } else { length };
-        let mut message = vec![0; kept];
+        let mut message = vec![0; length.min(ID_BYTES)];
         from_driver.read_exact(&mut message).await?;
+        let tree_id = split_id(&message).filter(|(_, rest)| rest.starts_with(TREE_START));
+        let tree_id = tree_id.map(|(id, _)| id);
+        let most = if tree_id.is_some() { MAX_TREE_BYTES } else { MAX_MESSAGE_BYTES };
+        // An ordinary page can cause a long one, with a large data: URL or WebSocket message.
+        let kept = if length > most { ID_BYTES } else { length };
+        message.resize(kept, 0);
+        from_driver.read_exact(&mut message[length.min(ID_BYTES)..]).await?;
         let mut rest = (&mut from_driver).take((length - kept) as u64);
         tokio::io::copy(&mut rest, &mut tokio::io::sink()).await?;
 
+        if let Some(id) = tree_id.filter(|_| kept == length) {
+            let reply = json!({"id": id, "result": {"result": String::from_utf8_lossy(&message)}});
+            send(&mut to_playwright, reply.to_string().as_bytes()).await?;
+            continue;
+        }
         let values = count_values(&message);
         if kept < length || values > MAX_MESSAGE_VALUES {
             if let Some(refusal) = refusal_of(&message) {
@@ -69,10 +82,16 @@ fn count_values(json: &[u8]) -> usize {
     count
 }
 
+/// The id of a reply, and what follows it.
+fn split_id(message: &[u8]) -> Option<(u64, &[u8])> {
+    let rest = message[..message.len().min(ID_BYTES)].strip_prefix(br#"{"id":"#)?;
+    let comma = rest.iter().position(|&byte| byte == b',')?;
+    Some((serde_json::from_slice(&rest[..comma]).ok()?, &rest[comma + 1..]))
+}
+
 /// Takes the place of a reply that is too large, whose caller would otherwise wait in vain.
 fn refusal_of(message: &[u8]) -> Option<Value> {
-    let rest = message[..message.len().min(ID_BYTES)].strip_prefix(br#"{"id":"#)?;
-    let id: Value = serde_json::from_slice(rest.split(|&byte| byte == b',').next()?).ok()?;
+    let (id, _) = split_id(message)?;
     let (megabytes, values) = (MAX_MESSAGE_BYTES >> 20, MAX_MESSAGE_VALUES);
     let why = format!("the reply is over {megabytes} MB or {values} values; ask for less");
     Some(json!({"id": id, "error": {"error": {"message": why}}}))

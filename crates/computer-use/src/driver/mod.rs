@@ -1,16 +1,15 @@
 //! The browser's container, and the connection to Playwright's driver inside it.
 
+mod image;
 mod messages;
 mod objects;
 
 use std::{
     io,
     sync::{Arc, OnceLock},
-    time::Duration,
 };
 
 use agent_tools::{Error, ErrorKind};
-use futures_util::FutureExt;
 use playwright_rs::{
     Playwright,
     server::{
@@ -19,57 +18,24 @@ use playwright_rs::{
     },
 };
 use sandbox_core::{
-    Backend, Limits, Recipe,
-    backend::patiently,
+    Backend, Limits, Message,
     workspace::{Command, Listener, Workspace},
 };
 use sandbox_egress::Proxy;
 use tokio::{sync::watch, task::JoinSet};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub(crate) const CHROMIUM: &str = "/usr/lib/chromium/chromium-headless-shell";
+pub(crate) use self::image::CHROMIUM;
+pub use self::image::recipe;
+use crate::settings::TRUST;
+
 /// Where Chromium finds its proxy, on the container's own loopback.
 pub(crate) const PROXY_PORT: u16 = 3128;
-const DRIVER: [&str; 3] = ["/opt/playwright/node", "/opt/playwright/package/cli.js", "run-driver"];
-const LINK_DRIVER: &str =
-    "import os, playwright; os.symlink(playwright.__path__[0] + '/driver', '/opt/playwright')";
-
-/// How to build the browser's image. [`Browser::launch`](crate::Browser::launch) does so on first use.
-pub fn recipe() -> Recipe {
-    // The wheel holds Node and the driver, of the version that playwright-rs speaks.
-    Recipe::new("browser")
-        .debian("chromium-headless-shell")
-        .debian("fonts-liberation")
-        .debian("fonts-noto-color-emoji")
-        .debian("fonts-noto-core")
-        .debian("fonts-wqy-microhei")
-        .debian("libnss3-tools")
-        .pip("playwright==1.64.0")
-        .command(["python3", "-c", LINK_DRIVER])
-}
-
-/// What came of a call to the driver.
-#[derive(Debug)]
-pub(crate) enum Attempt<T> {
-    Done(T),
-    Failed(playwright_rs::Error),
-    TimedOut,
-}
-
-pub(crate) fn attempt<T>(
-    limit: Duration,
-    call: impl Future<Output = playwright_rs::Result<T>>,
-) -> impl Future<Output = Attempt<T>> {
-    patiently(limit, call).map(|outcome| match outcome {
-        Some(Ok(done)) => Attempt::Done(done),
-        Some(Err(error)) => Attempt::Failed(error),
-        None => Attempt::TimedOut,
-    })
-}
 
 /// Dropping this removes the container.
 #[derive(Debug)]
 pub(crate) struct Driver {
+    pub(crate) workspace: Workspace,
     stop: CancellationToken,
     why: Arc<OnceLock<String>>,
     /// Closes once the container is gone.
@@ -92,7 +58,7 @@ impl Driver {
         let workspace = builder.start(backend).await?;
         let mut listener = workspace.listen(PROXY_PORT).await?;
         // For a client that is not JavaScript, the driver mends halves of surrogate pairs.
-        let command = Command::new(DRIVER).env("PW_LANG_NAME", "rust").piped_stdin();
+        let command = Command::new(image::DRIVER).env("PW_LANG_NAME", "rust").piped_stdin();
         let mut child = workspace.spawn(command).await?;
         let (Some(from_driver), Some(to_driver)) = (child.take_stdout(), child.take_stdin()) else {
             return Err(Error::new(ErrorKind::BrowserLost, "the browser's driver has no streams"));
@@ -106,6 +72,7 @@ impl Driver {
         let (stop, why) = (CancellationToken::new(), Arc::new(OnceLock::new()));
         let (gone, removed) = watch::channel(());
         let driver = Self {
+            workspace: workspace.clone(),
             stop: stop.clone(),
             why: why.clone(),
             removed,
@@ -140,6 +107,25 @@ impl Driver {
     ) -> playwright_rs::Result<Playwright> {
         let root = connection.initialize_playwright().await?;
         connection.get_typed(root.guid()).await
+    }
+
+    /// Has Chromium trust more authorities, if it has not started yet.
+    pub(crate) async fn trust(&self, pem: &str) -> Result<(), Error> {
+        let command = Command::new(["python3", "-I", "-c", include_str!("../../guest/trust.py")]);
+        if self.workspace.exec(command.stdin(pem)).await?.exit().success() {
+            return Ok(());
+        }
+        let message = Message::about(TRUST, "has a broken certificate; export it again, as PEM");
+        Err(Error::from_message(ErrorKind::InvalidInput, message))
+    }
+
+    /// Runs `work` until the browser ends.
+    pub(crate) fn keep(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.stop.clone().run_until_cancelled_owned(work));
+    }
+
+    pub(crate) fn is_lost(&self) -> bool {
+        self.stop.is_cancelled()
     }
 
     /// playwright-rs would wait for ever for an answer from a driver that has gone.

@@ -1,6 +1,11 @@
-//! The report, as a pure function of the events. The template escapes all that it is given.
+//! The report's HTML. The template escapes all that it is given.
+//!
+//! A step is written once, when the next begins. The summary comes last in the file, since it
+//! changes, and the style sheet shows it first.
 
-use agent_tools::{Event, Usage, explain_refusal};
+use std::sync::Arc;
+
+use agent_tools::{Event, Refusal, Usage, explain_refusal};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sandbox_core::Spelling;
@@ -9,66 +14,127 @@ use serde::Deserialize;
 use crate::{Action, Browser};
 
 const POLICY: &str = "default-src 'none'; img-src data:; style-src 'unsafe-inline'";
+/// Any others are in their steps.
+const MAX_BLOCKED: usize = 100;
 
-type Shot<'a> = (&'a str, &'a [u8]);
+/// A page's address, and its picture.
+type Shot = (String, Arc<[u8]>);
 
-fn shot(event: &Event) -> Option<Shot<'_>> {
-    if let Event::Screenshot { url, png, .. } = event { Some((url, png)) } else { None }
+#[derive(Debug)]
+pub(super) struct Page {
+    /// HTML that will not change, and has not been taken yet.
+    pub(super) finished: String,
+    /// The model and the task. An MCP client tells us neither, and each of its calls is a step.
+    started: Option<(String, String)>,
+    usage: Option<Usage>,
+    ending: Option<Event>,
+    blocked: Vec<Refusal>,
+    steps: usize,
+    /// The events of the step under way, the screen before it, and any screen since.
+    events: Vec<Event>,
+    before: Option<Shot>,
+    after: Option<Shot>,
 }
 
-pub(super) fn render(events: &[Event], spelling: Spelling) -> Markup {
-    let (mut model, mut task, mut usage) = ("", "Computer use", None::<Usage>);
-    let mut ending =
-        ("bad", "Unfinished", "The run had not ended when this was written.".to_owned());
-    for event in events {
+impl Default for Page {
+    fn default() -> Self {
+        let head = html! {
+            (DOCTYPE)
+            (PreEscaped("<html lang=en>"))
+            meta charset="utf-8";
+            meta http-equiv="Content-Security-Policy" content=(POLICY);
+            meta name="viewport" content="width=device-width";
+            style { (PreEscaped(include_str!("report.css"))) }
+        };
+        let (started, usage, ending, blocked, steps, events, before, after) = Default::default();
+        Self {
+            finished: head.into_string(),
+            started,
+            usage,
+            ending,
+            blocked,
+            steps,
+            events,
+            before,
+            after,
+        }
+    }
+}
+
+impl Page {
+    pub(super) fn add(&mut self, event: &Event, spelling: Spelling) {
         match event {
-            Event::Started { model: name, task: asked, .. } => (model, task) = (name, asked),
-            Event::Step { usage: so_far, .. } => usage = Some(*so_far),
-            Event::Failed { error, .. } => ending = ("bad", "Failed", error.clone()),
-            Event::Finished { outcome, .. } => {
+            Event::Started { model, task, .. } => {
+                self.started = Some((model.clone(), task.clone()))
+            }
+            Event::Step { usage, .. } => {
+                self.usage = Some(*usage);
+                self.next_step(spelling);
+            }
+            Event::ToolCall { .. } if self.started.is_none() => self.next_step(spelling),
+            Event::Screenshot { url, png, .. } => {
+                return self.after = Some((url.clone(), png.clone()));
+            }
+            Event::Blocked { refusal, .. } if self.blocked.len() < MAX_BLOCKED => {
+                self.blocked.push(refusal.clone())
+            }
+            Event::Finished { .. } | Event::Failed { .. } => self.ending = Some(event.clone()),
+            _ => {}
+        }
+        self.events.push(event.clone());
+    }
+
+    fn next_step(&mut self, spelling: Spelling) {
+        if self.steps > 0 {
+            self.finished += &self.step(spelling).into_string();
+            self.events.clear();
+        }
+        self.steps += 1;
+        self.before = self.after.take().or(self.before.take());
+    }
+
+    fn step(&self, spelling: Spelling) -> Markup {
+        section(&format!("Step {}", self.steps), self.before.as_ref(), &self.events, spelling)
+    }
+
+    /// All that follows the finished steps.
+    pub(super) fn tail(&self, spelling: Spelling) -> Markup {
+        let (model, task) =
+            self.started.as_ref().map_or(("", "Computer use"), |(model, task)| (model, task));
+        let ending = match &self.ending {
+            Some(Event::Failed { error, .. }) => Some(("bad", "Failed", error.clone())),
+            Some(Event::Finished { outcome, .. }) => {
                 let (class, label) = if outcome.answer().is_some() {
                     ("good", "Answer")
                 } else {
                     ("bad", "Stopped")
                 };
-                ending = (class, label, outcome.ending().message().spelled(spelling));
+                Some((class, label, outcome.ending().message().spelled(spelling)))
             }
-            _ => {}
-        }
-    }
-    let starts: Vec<_> =
-        (0..events.len()).filter(|&at| matches!(events[at], Event::Step { .. })).collect();
-    let ends = starts.iter().copied().skip(1).chain([events.len()]);
-    let blocked = events.iter().filter_map(|event| match event {
-        Event::Blocked { refusal, .. } => Some(refusal),
-        _ => None,
-    });
-    let last_step = &events[starts.last().copied().unwrap_or(0)..];
-    html! {
-        (DOCTYPE)
-        html lang="en" {
-            meta charset="utf-8";
-            meta http-equiv="Content-Security-Policy" content=(POLICY);
-            meta name="viewport" content="width=device-width";
+            _ if self.started.is_none() && self.steps > 0 => None,
+            _ => Some(("bad", "Unfinished", "The run had not ended when this was written.".into())),
+        };
+        html! {
+            @if self.steps > 0 { (self.step(spelling)) }
+            @if self.after.is_some() { (section("Last seen", self.after.as_ref(), &[], spelling)) }
             title { (task) }
-            style { (PreEscaped(include_str!("report.css"))) }
-            h1 { (task) }
-            p { small { (model) @if let Some(usage) = usage { " · steps: " (starts.len()) " · " (usage.message().spelled(spelling)) } } }
-            p class={ "ending " (ending.0) } { b { (ending.1) ": " } span { (ending.2) } }
-            @if blocked.clone().next().is_some() {
-                h2 { "Blocked requests" }
-                ul { @for refusal in blocked { li { (explain_refusal(refusal).spelled(spelling)) } } }
+            header {
+                h1 { (task) }
+                p { small { (model) @if let Some(usage) = self.usage { " · steps: " (self.steps) " · " (usage.message().spelled(spelling)) } } }
+                @if let Some((class, label, text)) = ending {
+                    p class={ "ending " (class) } { b { (label) ": " } span { (text) } }
+                }
+                @if !self.blocked.is_empty() {
+                    h2 { "Blocked requests" }
+                    ul { @for refusal in &self.blocked { li { (explain_refusal(refusal).spelled(spelling)) } } }
+                }
             }
-            @for (number, (&start, end)) in (1..).zip(starts.iter().zip(ends)) {
-                (section(&format!("Step {number}"), events[..start].iter().rev().find_map(shot), &events[start..end], spelling))
-            }
-            @if let Some(last) = last_step.iter().rev().find_map(shot) { (section("Last seen", Some(last), &[], spelling)) }
         }
     }
 }
 
 /// The screen as it was before the step, with the step's actions marked on it.
-fn section(title: &str, before: Option<Shot<'_>>, events: &[Event], spelling: Spelling) -> Markup {
+fn section(title: &str, before: Option<&Shot>, events: &[Event], spelling: Spelling) -> Markup {
     let actions = events.iter().filter_map(|event| match event {
         Event::Action { action, .. } => Some(Action::deserialize(action).ok()),
         _ => None,
@@ -110,17 +176,20 @@ fn entry(event: &Event, action_number: usize, spelling: Spelling) -> Markup {
         @match event {
             Event::Step { commentary, .. } if !commentary.is_empty() => li { i { (commentary) } },
             Event::Action { summary, .. } => li { b.number { (action_number) } " " (summary) },
-            Event::Approval { question, approved, .. } => li {
+            Event::Approval { question, approved, by, at, .. } => li {
                 small {
                     @if *approved { b.good { "Approved " } } @else { b.bad { "Declined " } }
                     @if question.is_safety_check() { b { "safety check " } }
                     (question.action())
                     @if let Some(text) = question.text() { " " (format!("{text:?}")) }
                     @if let Some(element) = question.element() { ": " (element) }
+                    " (by " (by) ", at " time { (at) } ")"
                 }
             },
             Event::Blocked { refusal, .. } => li.bad { "Blocked " (refusal.target()) },
-            Event::ToolResult { text, .. } => li.bad { (text) },
+            Event::Notice { text, .. } => li { (text) },
+            Event::ToolResult { text, failed: true, .. } => li.bad { (text) },
+            Event::ToolResult { name, text, .. } => li { details { summary { small { "What " (name) " gave" } } pre { (text) } } },
             Event::Finished { outcome, .. } => li { (outcome.ending().message().spelled(spelling)) },
             _ => {},
         }

@@ -1,54 +1,62 @@
-//! Shows `alert`, `confirm` and `prompt` on the screen.
-//!
-//! A real dialog stops its page and appears in no screenshot. So we draw a stand-in on a page of
-//! our own, send the actions there, and pass its answer on.
+//! The stand-ins for `alert`, `confirm` and `prompt`, for signing in, and for choosing files.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use maud::{DOCTYPE, PreEscaped, html};
-use playwright_rs::{Result, protocol::Dialog};
+use maud::{Markup, PreEscaped, html};
+use sandbox_core::InputFile;
 
-use crate::tab::Tab;
-
-const STYLE: &str = "
-    body { margin: 0; font: 16px sans-serif; background: #fff }
-    img { position: fixed; opacity: .4 }
-    form { position: fixed; top: 80px; left: 400px; width: 440px; height: 200px; padding: 20px;
-           background: #fff; outline: 1px solid #888; box-shadow: 0 4px 24px #0006 }
-    p { margin: 8px 0; height: 84px; overflow: auto; white-space: pre-wrap; overflow-wrap: anywhere }
-    input { width: 100%; box-sizing: border-box; font: inherit }
-    button { position: absolute; bottom: 20px; right: 20px; width: 100px; height: 36px; font: inherit }
-    button + button { right: 130px }";
-
-const SCRIPT: &str = "
-    window.answer = null;
-    const field = document.querySelector('input');
-    const reply = (accepted) => { window.answer = [accepted, field?.value ?? null]; return false };
-    document.forms[0].onsubmit = (event) => reply(event.submitter.value === 'ok');
-    document.onkeydown = (event) => { if (event.key === 'Escape') reply(false) };
-    (field ?? document.querySelector('button')).focus();
-    field?.select();";
-
-/// `behind` is the last screenshot of the page.
-pub(crate) async fn draw(stage: &Tab, dialog: &Dialog, behind: &[u8]) -> Result<()> {
-    let message =
-        if dialog.type_() == "beforeunload" { "Leave this page?" } else { dialog.message() };
-    let page = html! {
-        (DOCTYPE)
-        style { (PreEscaped(STYLE)) }
-        @if !behind.is_empty() { img src={ "data:image/png;base64," (BASE64_STANDARD.encode(behind)) }; }
-        form {
-            b { "This page says" }
-            p { (format!("{message:.2000}")) }
-            @if dialog.type_() == "prompt" { input value=(format!("{:.2000}", dialog.default_value())); }
-            button value="ok" { "OK" }
-            @if dialog.type_() != "alert" { button { "Cancel" } }
-        }
-        script { "{" (PreEscaped(SCRIPT)) "}" }
+const SCRIPT: &str = "{
+    const fields = [...document.querySelectorAll('input')];
+    document.forms[0].onsubmit = (event) => {
+        reply(event.submitter.value === 'ok', new FormData(event.target).getAll('value'));
+        return false;
     };
-    stage.page.set_content(&page.into_string(), None).await
+    (fields[0] ?? document.querySelector('button')).focus();
+    fields[0]?.select();
+}";
+
+fn dialog(title: &str, body: Markup, yes: &str, can_cancel: bool) -> Markup {
+    html! {
+        form {
+            b { (title) }
+            (body)
+            button value="ok" { (yes) }
+            @if can_cancel { button formnovalidate { "Cancel" } }
+        }
+        script { (PreEscaped(SCRIPT)) }
+    }
 }
 
-/// Whether the stand-in was accepted and with what text, if it has been answered.
-pub(crate) async fn answer(stage: &Tab) -> Result<Option<(bool, Option<String>)>> {
-    stage.page.evaluate("window.answer", None::<&()>).await
+/// For a prompt, the answer has the text.
+pub(crate) fn of_script(kind: &str, message: &str, default: &str) -> Markup {
+    let body = html! {
+        p { (if kind == "beforeunload" { "Leave this page?" } else { message }) }
+        @if kind == "prompt" { input name="value" value=(default); }
+    };
+    dialog("This page says", body, "OK", kind != "alert")
+}
+
+/// The answer has the user name and the password.
+pub(crate) fn sign_in(site: &str) -> Markup {
+    let body = html! {
+        fieldset {
+            label { "User name" input name="value"; }
+            label { "Password" input name="value" type="password"; }
+        }
+    };
+    dialog(&format!("Sign in to {site}"), body, "Sign in", true)
+}
+
+/// The answer has the place of each chosen file in the list.
+pub(crate) fn files(files: &[InputFile], takes_many: bool) -> Markup {
+    let kind = if takes_many { "checkbox" } else { "radio" };
+    let body = html! {
+        fieldset {
+            @for (place, file) in files.iter().enumerate() {
+                label {
+                    input type=(kind) name="value" value=(place) checked[files.len() == 1];
+                    " " (file.name())
+                }
+            }
+        }
+    };
+    dialog("Choose what to upload", body, "Upload", true)
 }

@@ -1,118 +1,141 @@
-//! One tab: when it has settled, and what is under the pointer or in focus.
+//! One tab, through Chromium's own protocol: when it has settled, its picture, and its history.
 
-pub(crate) mod perform;
+mod element;
+mod events;
+mod nodes;
+mod perform;
 
 use std::{
-    collections::HashMap,
-    fmt,
-    future::ready,
+    collections::{HashMap, HashSet},
+    ops::Deref,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
-use playwright_rs::{BrowserContext, Error, Page, Result, protocol::CDPSession};
-use serde::Deserialize;
+use agent_tools::Credentials;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use playwright_rs::{
+    BrowserContext, Page, protocol::CDPSession, server::channel_owner::ChannelOwner,
+};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::{action::Point, lock};
+pub(crate) use self::{element::Element, nodes::Object, perform::Shortcut};
+use crate::{
+    fault::{Fault, Result},
+    inbox::{Inbox, Node},
+    lock,
+};
 
+/// The number of the tab on which stand-ins are drawn.
+pub(crate) const STAGE: usize = 0;
 const SETTLE_TIME: Duration = Duration::from_secs(3);
-const MAX_REQUESTS: usize = 1000;
-const FOCUSED: &str = "(() => { let focused = document.activeElement ?? document.documentElement; \
-    while (focused.shadowRoot?.activeElement) focused = focused.shadowRoot.activeElement; return focused })()";
-
-/// For each recent request, when we heard of it and whether it has ended.
-type Requests = HashMap<String, (Instant, bool)>;
 
 #[derive(Clone)]
-pub(crate) struct Tab {
-    pub(crate) page: Page,
-    session: CDPSession,
-    requests: Arc<Mutex<Requests>>,
-}
+pub(crate) struct Tab(Arc<Parts>);
 
-/// What `guest/describe.js` says of an element.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
-pub(crate) struct Element {
-    kind: String,
-    name: String,
-    leads_to: String,
-    pub(crate) is_password: bool,
-    pub(crate) near_password: bool,
-    pub(crate) is_multiline: bool,
-}
+impl Deref for Tab {
+    type Target = Parts;
 
-impl fmt::Display for Element {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.40}", if self.kind == "a" { "link" } else { &self.kind })?;
-        if !self.name.is_empty() {
-            write!(f, " {:?}", format!("{:.100}", self.name))?;
-        }
-        if self.leads_to.is_empty() { Ok(()) } else { write!(f, ", to {:.200}", self.leads_to) }
+    fn deref(&self) -> &Parts {
+        &self.0
     }
+}
+
+pub(crate) struct Parts {
+    pub(crate) page: Page,
+    /// What a model knows it by.
+    pub(crate) number: usize,
+    pub(crate) inbox: Arc<Inbox>,
+    session: CDPSession,
+    /// The id of its outermost frame, which outlasts every page in it.
+    frame: String,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// For each recent request, when we heard of it and whether it has ended.
+    requests: HashMap<String, (Instant, bool)>,
+    /// The id and the address of the latest requests for documents.
+    documents: Vec<(String, url::Url)>,
+    /// For the next challenge.
+    credentials: Option<Credentials>,
+    known: Known,
+}
+
+/// What we remember of the elements of one page. Their ids mean nothing on the next.
+#[derive(Default, Clone)]
+pub(crate) struct Known {
+    page: String,
+    /// By the number in each reference of the latest snapshot.
+    pub(crate) references: HashMap<u32, Node>,
+    /// Fields that have been secret. One whose "show password" is pressed still is.
+    pub(crate) secret: HashSet<i64>,
 }
 
 impl Tab {
-    pub(crate) async fn new(context: &BrowserContext, page: Page) -> Result<Self> {
-        let tab =
-            Self { session: context.new_cdp_session(&page).await?, page, requests: Arc::default() };
-        for (event, has_ended) in
-            [("requestWillBeSent", false), ("loadingFinished", true), ("loadingFailed", true)]
-        {
-            let requests = tab.requests.clone();
-            tab.session.on(format!("Network.{event}"), move |details| {
-                let mut requests = lock(&requests);
-                requests.retain(|_, (heard, _)| heard.elapsed() < SETTLE_TIME);
-                if requests.len() < MAX_REQUESTS {
-                    // Each event is handled in a task of its own, so the end may be heard first.
-                    let id = format!("{:.64}", details["requestId"].as_str().unwrap_or_default());
-                    requests.entry(id).or_insert((Instant::now(), false)).1 |= has_ended;
-                }
-                ready(Ok(()))
-            });
-        }
-        // This is answered only once the page's thread is free, which a dialog can prevent.
-        let enabling = tab.clone();
-        let settings = json!({"maxTotalBufferSize": 1, "maxPostDataSize": 1});
-        tokio::spawn(timeout(10 * SETTLE_TIME, async move {
-            enabling.send("Network.enable", settings).await
-        }));
+    pub(crate) async fn new(
+        context: &BrowserContext,
+        page: Page,
+        number: usize,
+        inbox: Arc<Inbox>,
+    ) -> Result<Self> {
+        let session = context.new_cdp_session(&page).await?;
+        let target = session.send("Target.getTargetInfo", None).await?;
+        let frame = text(&target["result"]["targetInfo"]["targetId"]).into();
+        let state = Mutex::default();
+        let tab = Self(Arc::new(Parts { page, number, inbox, session, frame, state }));
+        tab.listen();
         Ok(tab)
     }
 
+    pub(crate) fn is(&self, page: &Page) -> bool {
+        self.page.guid() == page.guid()
+    }
+
+    pub(crate) fn is_stage(&self) -> bool {
+        self.number == STAGE
+    }
+
+    /// The page that was last asked for, which may be where another redirected to.
+    pub(crate) fn last_document(&self) -> Option<url::Url> {
+        lock(&self.state).documents.first().map(|(_, url)| url.clone())
+    }
+
     pub(crate) async fn send(&self, method: &str, parameters: Value) -> Result<Value> {
-        Ok(field(&self.session.send(method, Some(parameters)).await?, "/result"))
+        Ok(take(self.session.send(method, Some(parameters)).await?, "/result"))
+    }
+
+    /// Its title, its context and so on. This is answered even while the page is busy.
+    pub(crate) async fn target(&self) -> Result<Value> {
+        Ok(take(self.send("Target.getTargetInfo", json!({})).await?, "/targetInfo"))
     }
 
     /// A script context beside the page's own, whose built-ins the page cannot replace.
-    async fn world(&self, frame: Option<Value>) -> Result<Value> {
-        let frame = match frame {
-            Some(frame) => frame,
-            None => field(&self.send("Page.getFrameTree", json!({})).await?, "/frameTree/frame/id"),
-        };
-        let world = self
-            .send("Page.createIsolatedWorld", json!({"frameId": frame, "worldName": "atlas"}))
-            .await?;
-        Ok(field(&world, "/executionContextId"))
+    async fn world(&self, frame: &str) -> Result<Value> {
+        let world = json!({"frameId": frame, "worldName": "atlas"});
+        Ok(take(self.send("Page.createIsolatedWorld", world).await?, "/executionContextId"))
+    }
+
+    async fn evaluate(&self, script: &str) -> Result<Value> {
+        let world = self.world(&self.frame).await?;
+        let call = json!({"expression": script, "contextId": world, "awaitPromise": true});
+        Ok(take(self.send("Runtime.evaluate", call).await?, "/result/value"))
     }
 
     /// Waits until the page has loaded and is still, but not for long: some pages never are.
     pub(crate) async fn settle(&self) {
-        let is_still = async || {
-            let script = include_str!("../../guest/settle.js");
-            let call = json!({"expression": script, "contextId": self.world(None).await?, "awaitPromise": true});
-            Ok::<_, Error>(self.send("Runtime.evaluate", call).await?["result"]["value"] == true)
-        };
         let is_loading = || {
-            lock(&self.requests)
-                .values()
-                .any(|(heard, ended)| !ended && heard.elapsed() < SETTLE_TIME)
+            let is_open =
+                |(heard, ended): &(Instant, bool)| !ended && heard.elapsed() < SETTLE_TIME;
+            lock(&self.state).requests.values().any(is_open) || self.inbox.awaits_tab(SETTLE_TIME)
         };
         let wait = async {
             while !self.page.is_closed() {
                 let was_loading = is_loading();
-                if is_still().await.unwrap_or(false) && !was_loading && !is_loading() {
+                let still = self.evaluate(include_str!("../../guest/settle.js")).await;
+                if still.is_ok_and(|still| still == true) && !was_loading && !is_loading() {
                     return;
                 }
                 sleep(Duration::from_millis(10)).await;
@@ -121,62 +144,45 @@ impl Tab {
         let _ = timeout(SETTLE_TIME, wait).await;
     }
 
-    /// Describes the element at a point or, without one, the element in focus.
-    pub(crate) async fn element(&self, at: Option<Point>) -> Result<Element> {
-        let object = match at {
-            Some(at) => self.object_at(at).await?,
-            None => self.object_in_focus().await?,
-        };
-        let function = include_str!("../../guest/describe.js");
-        let call =
-            json!({"objectId": object, "functionDeclaration": function, "returnByValue": true});
-        Ok(serde_json::from_value(field(
-            &self.send("Runtime.callFunctionOn", call).await?,
-            "/result/value",
-        ))?)
+    /// The screen as a PNG. Playwright's own call takes half as long again.
+    pub(crate) async fn capture(&self) -> Result<Vec<u8>> {
+        let shot = self.send("Page.captureScreenshot", json!({})).await?;
+        let png = BASE64_STANDARD.decode(text(&shot["data"]));
+        png.map_err(|error| Fault::Refused(format!("the screenshot is broken: {error}")))
     }
 
-    async fn object_at(&self, at: Point) -> Result<Value> {
-        // The protocol counts from the top of the document, and not of the screen.
-        let view =
-            field(&self.send("Page.getLayoutMetrics", json!({})).await?, "/cssLayoutViewport");
-        let [x, y] = [(at.x, "pageX"), (at.y, "pageY")]
-            .map(|(n, offset)| (n + view[offset].as_f64().unwrap_or(0.0)) as i64);
-        let node = self.send("DOM.getNodeForLocation", json!({"x": x, "y": y})).await?;
-        let world = self.world(node.get("frameId").cloned()).await?;
-        let call = json!({"backendNodeId": node["backendNodeId"], "executionContextId": world});
-        Ok(field(&self.send("DOM.resolveNode", call).await?, "/object/objectId"))
-    }
-
-    async fn object_in_focus(&self) -> Result<Value> {
-        let mut frame = None;
-        for _ in 0..8 {
-            let call = json!({"expression": FOCUSED, "contextId": self.world(frame).await?});
-            let object = field(&self.send("Runtime.evaluate", call).await?, "/result/objectId");
-            let node =
-                field(&self.send("DOM.describeNode", json!({"objectId": object})).await?, "/node");
-            frame = node.get("frameId").filter(|_| node["localName"] != "html").cloned();
-            if frame.is_none() {
-                return Ok(object);
-            }
+    /// What is known of the page that is in the tab now.
+    pub(crate) async fn known(&self) -> Result<Known> {
+        let page =
+            self.evaluate("globalThis[Symbol.for('page')] ??= String(Math.random())").await?;
+        let known = &mut lock(&self.state).known;
+        if page != known.page {
+            *known = Known { page: text(&page).into(), ..Known::default() };
         }
-        Err(Error::ElementNotFound("frames are nested too deeply".into()))
+        Ok(known.clone())
+    }
+
+    pub(crate) fn remember(&self, known: Known) {
+        lock(&self.state).known = known;
     }
 
     /// Moves through the history, and tells whether there was anywhere to go.
-    pub(crate) async fn travel(&self, steps: i64) -> Result<bool> {
+    async fn travel(&self, steps: i64) -> Result<bool> {
         let history = self.send("Page.getNavigationHistory", json!({})).await?;
         let index = history["currentIndex"].as_i64().unwrap_or(0).saturating_add(steps);
-        let entry = field(&history, &format!("/entries/{index}"));
+        let entry = take(history, &format!("/entries/{index}"));
         if entry.is_null() || entry["url"] == "about:blank" {
             return Ok(false);
         }
-        self.send("Page.navigateToHistoryEntry", json!({"entryId": entry["id"]}))
-            .await
-            .map(|_| true)
+        self.send("Page.navigateToHistoryEntry", json!({"entryId": entry["id"]})).await?;
+        Ok(true)
     }
 }
 
-fn field(value: &Value, pointer: &str) -> Value {
-    value.pointer(pointer).cloned().unwrap_or_default()
+fn take(mut value: Value, pointer: &str) -> Value {
+    value.pointer_mut(pointer).map(Value::take).unwrap_or_default()
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
 }

@@ -1,3 +1,5 @@
+// Runs in every page before its own scripts.
+
 // A native <select> list is a window of its own, which screenshots miss and clicks cannot reach.
 // This has Chromium draw the list inside the page instead.
 (() => {
@@ -18,4 +20,28 @@
   for (const type of ["pointerover", "focusin"]) {
     addEventListener(type, (event) => adopt(event.composedPath()[0].getRootNode()), true);
   }
+})();
+
+// Nothing else tells us of a picker whose field lacks the focus, or of an attempt to print.
+(() => {
+  const leave = (news) => {
+    try {
+      top[Symbol.for("atlas")] = news;
+    } catch {
+      // A frame of another site cannot reach the top, and may not open such a picker either.
+    }
+  };
+  for (const { prototype } of [HTMLInputElement, HTMLSelectElement]) {
+    const show = prototype.showPicker;
+    prototype.showPicker = function showPicker() {
+      show.call(this);
+      leave(this);
+    };
+  }
+  const click = HTMLElement.prototype.click;
+  HTMLInputElement.prototype.click = function () {
+    click.call(this);
+    if (this.type === "color") leave(this);
+  };
+  window.print = () => leave("print");
 })();
