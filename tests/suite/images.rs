@@ -185,3 +185,26 @@ async fn an_image_of_ones_own_named_dev_is_the_one_that_is_used() {
     let own = cli::finish(command.env("DOCKER_HOST", proxy.host()), "").await;
     assert_eq!(own.success().json(), json!([null]));
 }
+
+#[tokio::test]
+async fn a_rebuild_runs_every_step_again_and_one_that_fails_keeps_the_old_image() {
+    let base = needs_variable!("ATLAS_TEST_PLAIN_IMAGE");
+    let (engine, check) = (Docker::connect().await.unwrap(), MockServer::builder().start().await);
+    let ask = format!("import urllib.request as r; r.urlopen('{}/?{}')", check.uri(), unique("a"));
+    let image = Recipe::on(&base).command(["python3", "-c", &ask]).into();
+    Mock::given(path("/"))
+        .respond_with(ResponseTemplate::new(200))
+        .up_to_n_times(2)
+        .mount(&check)
+        .await;
+    let name = engine.prepare(&image).await.unwrap().name().to_owned();
+    let id = async || docker(&["inspect", "--format", "{{.Id}}", &name]).await;
+    let old = id().await;
+    engine.rebuild(&image).await.unwrap();
+    let new = id().await;
+    let (failed, kept) = (engine.rebuild(&image).await, id().await);
+    let remaining = docker(&["images", "--all", "--quiet", "--no-trunc"]).await;
+    docker(&["rmi", &name]).await;
+    assert!(failed.unwrap_err().to_string().contains("404"));
+    assert!(old != new && kept == new && !remaining.contains(old.trim()));
+}

@@ -190,10 +190,12 @@ impl Client {
         context: tokio::fs::File,
         name: &str,
         arguments: HashMap<String, String>,
+        nocache: bool,
         say: impl Fn(&str),
     ) -> Result<(), Fault> {
         let options = query::BuildImageOptions {
             t: Some(name.into()),
+            nocache,
             rm: true,
             forcerm: true,
             buildargs: Some(arguments),

@@ -56,6 +56,12 @@ impl Docker {
         Ok(ImageInfo::clone(&*self.0.images.get(image, true).await?))
     }
 
+    /// Builds an image again, with the packages that are now to be had. If that fails, the old one
+    /// stays in use.
+    pub async fn rebuild(&self, image: &Image) -> Result<ImageInfo, Error> {
+        Ok(self.0.images.rebuild(image).await?)
+    }
+
     /// Gives an image one more name, for use with [`Image::named`].
     pub async fn tag(&self, image: &ImageInfo, name: &str) -> Result<(), Error> {
         crate::images::check_name(name)?;

@@ -37,6 +37,10 @@ pub(crate) struct BuildImage {
     /// A name for the image, to pass to --image
     #[arg(long, value_name = "NAME")]
     tag: Option<String>,
+
+    /// Build it again with today's packages, such as a newer Chromium. If that fails, the old stays
+    #[arg(long)]
+    rebuild: bool,
 }
 
 /// Lists the built-in images in the help and for completion, and takes any other name too.
@@ -60,7 +64,7 @@ impl TypedValueParser for AnyImage {
             ("python", "Python and its standard library"),
             ("data", "Python with numpy, pandas, matplotlib and openpyxl"),
             ("dev", "Python with pip, venv, pytest, git, curl, make, patch and procps"),
-            ("browser", "Chromium and Playwright, for `computer`"),
+            ("browser", "Chromium and Playwright, for `computer` and `mcp --browser`"),
         ];
         Some(Box::new(built_in.into_iter().map(|(name, help)| PossibleValue::new(name).help(help))))
     }
@@ -100,7 +104,10 @@ impl BuildImage {
             recipe = recipe.debian(name);
         }
         let docker = context.docker(None).await?;
-        let image = docker.prepare(&recipe.into()).await?;
+        let image = match self.rebuild {
+            true => docker.rebuild(&recipe.into()).await?,
+            false => docker.prepare(&recipe.into()).await?,
+        };
         if let Some(tag) = &self.tag {
             docker.tag(&image, tag).await?;
         }

@@ -36,6 +36,8 @@ const ASK_PYTHON: &str = "import platform as p; \
 pub(super) struct Builder<'a> {
     pub(super) client: &'a Client,
     pub(super) policy: &'a Policy,
+    /// Whether to use nothing of an earlier build but its base.
+    pub(super) anew: bool,
 }
 
 impl Builder<'_> {
@@ -77,11 +79,13 @@ impl Builder<'_> {
     ) -> Result<ImageInfo, Fault> {
         let _lock = host::build_lock(|| self.stage("Waiting for another process's build")).await;
         if let Some(image) = self.find(name).await?
+            && !self.anew
             && !(image.on_fallback && usual_base.is_some())
         {
             return Ok(image);
         }
-        self.stage(&format!("Building the image `{}`. This happens once.", steps.name));
+        let when = if self.anew { " again." } else { ". This happens once." };
+        self.stage(&format!("Building the image `{}`{when}", steps.name));
         let usual_base = match usual_base {
             None => self.usual_base().await?,
             given => given,
@@ -183,7 +187,7 @@ impl Builder<'_> {
     ) -> Result<ImageInfo, Fault> {
         let text = format!("FROM {}\n{}", base.id, dockerfile::packages(steps));
         let name = tag("packages", &[&text, &pip::fingerprint(steps)?]);
-        if let Some(image) = self.find(&name).await? {
+        if let Some(image) = self.find(&name).await?.filter(|_| !self.anew) {
             return Ok(image);
         }
         let wheels = tempfile::tempdir().map_err(|error| cannot_stage(&error))?;
@@ -238,7 +242,7 @@ impl Builder<'_> {
                 self.detail(&line);
             }
         };
-        match self.client.build(context.into(), name, proxies.collect(), say).await {
+        match self.client.build(context.into(), name, proxies.collect(), self.anew, say).await {
             Err(Fault::Refused { message, .. }) => {
                 let cause = tail.after(message.rsplit("' ").next().unwrap_or(&message));
                 Err(Fault::Build { step: format!("build {name}"), cause, remedy: RETRY })

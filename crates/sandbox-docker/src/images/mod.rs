@@ -95,7 +95,7 @@ impl Images {
     }
 
     fn builder(&self) -> Builder<'_> {
-        Builder { client: &self.client, policy: &self.policy }
+        Builder { client: &self.client, policy: &self.policy, anew: false }
     }
 
     async fn named(&self, name: &str) -> Result<ImageInfo, Fault> {
@@ -109,7 +109,27 @@ impl Images {
         }
     }
 
-    async fn built(&self, steps: &Steps, afresh: bool) -> Result<ImageInfo, Fault> {
+    pub(crate) async fn rebuild(&self, image: &Image) -> Result<ImageInfo, Fault> {
+        let (Source::Built(steps) | Source::NamedOrBuilt(steps)) = Source::from(image) else {
+            return Err(Fault::invalid(format!(
+                "{image} has no recipe; pull or build it yourself"
+            )));
+        };
+        let (tag, given_base) = self.tag_and_base(steps).await?;
+        let old = self.client.image(&tag).await?.and_then(|old| old.id);
+        let new = Builder { anew: true, ..self.builder() }.build(steps, &tag, given_base).await?;
+        self.forget(image);
+        // The old one goes unless the user has named it. The engine refuses if it is in use.
+        if let Some(id) = old
+            && let Some(old) = self.client.image(&id).await?
+            && old.repo_tags.unwrap_or_default().is_empty()
+        {
+            let _ = self.client.remove_image(&id).await;
+        }
+        Ok(new)
+    }
+
+    async fn tag_and_base(&self, steps: &Steps) -> Result<(String, Option<ImageInfo>), Fault> {
         dockerfile::check(steps)?;
         let (packages, files) = (dockerfile::packages(steps), dockerfile::files(steps));
         let given_base = match &steps.base {
@@ -120,7 +140,11 @@ impl Images {
         let inputs = pip::fingerprint(steps)?;
         let mut recipe = vec![base, debian::PACKAGES, &packages, &files, &inputs];
         recipe.extend(steps.files.iter().map(|(_, text)| text.as_str()));
-        let tag = tag(&steps.name, &recipe);
+        Ok((tag(&steps.name, &recipe), given_base))
+    }
+
+    async fn built(&self, steps: &Steps, afresh: bool) -> Result<ImageInfo, Fault> {
+        let (tag, given_base) = self.tag_and_base(steps).await?;
         let existing = ImageInfo::find(&self.client, &tag).await?;
         let builder = self.builder();
         match existing {
