@@ -14,8 +14,6 @@ pub const MODEL: Setting = Setting::new("model");
 pub const PRICE: Setting = Setting::new("price");
 /// [`OpenAiBuilder::timeout`](crate::OpenAiBuilder::timeout).
 pub const MODEL_TIMEOUT: Setting = Setting::new("OpenAiBuilder::timeout");
-/// [`Agent::approver`](crate::Agent::approver), where it asks nobody and says no.
-pub const APPROVER: Setting = Setting::new("approver");
 
 /// A model can change no setting, so it is given no such advice.
 pub const FOR_MODEL: sandbox_core::Spelling =

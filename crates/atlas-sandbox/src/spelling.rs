@@ -32,6 +32,7 @@ fn flag(setting: Setting) -> Option<&'static str> {
         agent::MODEL => "--model",
         agent::MODEL_TIMEOUT => "--model-timeout",
         agent::PRICE => "--price",
+        computer_use::settings::TRUST => "SSL_CERT_FILE",
         _ => return None,
     })
 }

@@ -58,7 +58,7 @@ impl WorkspaceArgs {
 #[derive(Clone)]
 pub(crate) struct Plan {
     pub(crate) repo: Option<Repo>,
-    files: Vec<InputFile>,
+    pub(crate) files: Vec<InputFile>,
     pub(crate) out: Option<OutDir>,
     pub(crate) patch: Option<PathBuf>,
     ports: Vec<(u16, u16)>,

@@ -1,4 +1,4 @@
-//! The person at the terminal, as an approver.
+//! What is put to a person, and the person at the terminal.
 
 use std::io::{self, IsTerminal};
 
@@ -10,46 +10,88 @@ use crate::terminal;
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
 pub(super) enum Mode {
-    /// Ask at the terminal, and deny if there is none
+    /// Ask before each action, and deny if nobody can be asked
     Ask,
+    /// Ask only before what commits: a submit, a button, an upload or a secret
+    Commits,
     /// Approve every action. A safety check is still put to you
     All,
     /// Deny everything
     Deny,
 }
 
-#[derive(Debug)]
-pub(crate) struct Person(pub(super) Mode);
+pub(super) struct Policy<P> {
+    pub(super) mode: Mode,
+    pub(super) decides_hosts: bool,
+    pub(super) person: P,
+    /// What to say when the person cannot be asked.
+    pub(super) absence: &'static str,
+}
+
+fn is_about_an_action(question: &Question) -> bool {
+    !question.is_safety_check() && question.host().is_none()
+}
+
+impl<P> Policy<P> {
+    fn settle(&self, question: &Question) -> Option<Approval> {
+        match self.mode {
+            Mode::Deny => Some(Approval::No),
+            _ if !is_about_an_action(question) => None,
+            Mode::All => Some(Approval::Yes),
+            Mode::Commits if !question.commits() => Some(Approval::Yes),
+            Mode::Commits | Mode::Ask => None,
+        }
+    }
+}
 
 #[async_trait]
-impl Approver for Person {
+impl<P: Approver> Approver for Policy<P> {
     async fn approve(&self, question: &Question) -> Approval {
-        let is_check = question.is_safety_check();
-        match self.0 {
-            Mode::All if !is_check => return Approval::Yes,
-            Mode::Deny => return Approval::No,
-            _ => {}
+        if let Some(answer) = self.settle(question) {
+            return answer;
         }
-        if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
-            let remedy =
-                if is_check { "only a person can approve it" } else { "--approve all would" };
-            terminal::say(format_args!("\n{question}\nThere is no terminal to ask at; {remedy}."));
-            return Approval::No;
+        if self.person.asks_a_person(question) {
+            return self.person.approve(question).await;
         }
+        let remedy = match question.host() {
+            Some(_) => "--allow would",
+            None if question.is_safety_check() => "only a person can approve it",
+            None => "--approve all would",
+        };
+        terminal::say(format_args!("\n{question}\n{}; {remedy}.", self.absence));
+        Approval::No
+    }
+
+    fn asks_a_person(&self, question: &Question) -> bool {
+        self.settle(question).is_none() && self.person.asks_a_person(question)
+    }
+
+    fn decides_hosts(&self) -> bool {
+        self.decides_hosts
+    }
+}
+
+pub(super) struct Terminal;
+
+#[async_trait]
+impl Approver for Terminal {
+    async fn approve(&self, question: &Question) -> Approval {
         // What was typed before the question appeared is no answer to it.
         let _ = tcflush(io::stdin(), QueueSelector::IFlush);
-        let choices = if is_check { "[y]es, [N]o" } else { "[y]es, [N]o, yes for this [s]ite" };
+        let is_action = is_about_an_action(question);
+        let more = if is_action { ", s[k]ip this one, yes for this [s]ite" } else { "" };
         terminal::say(format_args!("\n{question}"));
-        let _ = terminal::write(io::stderr(), &format!("Go ahead? {choices}: "));
+        let _ = terminal::write(io::stderr(), &format!("Go ahead? [y]es, [N]o{more}: "));
         let line = tokio::task::spawn_blocking(|| io::stdin().lines().next()?.ok()).await;
         match line.ok().flatten().unwrap_or_default().trim().to_lowercase().as_str() {
             "y" | "yes" => Approval::Yes,
-            "s" | "site" if !is_check => Approval::YesForSite,
+            "s" | "site" if is_action => Approval::YesForSite,
+            "k" | "skip" if is_action => Approval::Skip,
             _ => Approval::No,
         }
     }
 
-    fn asks_a_person(&self, question: &Question) -> bool {
-        self.0 == Mode::Ask || question.is_safety_check()
+    fn asks_a_person(&self, _: &Question) -> bool {
+        io::stdin().is_terminal() && io::stderr().is_terminal()
     }
 }

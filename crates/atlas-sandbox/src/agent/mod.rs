@@ -1,15 +1,19 @@
 //! What the agent commands share: their flags, and how a run is shown.
 
-mod person;
+mod approval;
+mod browser;
 mod show;
+mod web;
 
 use std::{path::PathBuf, process::ExitCode, sync::Once, time::Duration};
 
-use agent_tools::{Agent, Allowlist, OpenAi, Price, Transcript};
+use agent_tools::{Agent, OpenAi, Price, Transcript};
 use clap::Args;
-use url::Url;
 
-use self::person::{Mode, Person};
+pub(crate) use self::{
+    browser::{BrowserArgs, Record},
+    web::{Reach, WebArgs},
+};
 use crate::{
     args::seconds,
     failure::{Failure, Outcome},
@@ -93,37 +97,6 @@ impl AgentArgs {
         terminal::say(format_args!("steps: {}; {usage}", outcome.steps()));
         Ok(if outcome.answer().is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct WebArgs {
-    /// The page to start from. Its host and port are allowed
-    #[arg(long, value_parser = url)]
-    pub(crate) url: Url,
-
-    /// Another host to allow, on ports 80 and 443 or the one given; '*.example.com' works too
-    #[arg(long, value_name = "HOST[:PORT]")]
-    allow: Vec<String>,
-
-    /// Who approves actions
-    #[arg(long, value_enum, default_value = "ask")]
-    approve: Mode,
-}
-
-impl WebArgs {
-    pub(crate) fn allowlist(&self) -> Result<Allowlist, Failure> {
-        let start = Allowlist::new().allow_url(&self.url)?;
-        Ok(self.allow.iter().try_fold(start, |list, pattern| list.allow(pattern))?)
-    }
-
-    pub(crate) fn approver(&self) -> Person {
-        Person(self.approve)
-    }
-}
-
-fn url(text: &str) -> Result<Url, &'static str> {
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or("give a whole http or https URL, such as https://example.com/")
 }
 
 fn price(text: &str) -> Result<Price, &'static str> {

@@ -33,6 +33,7 @@ pub(super) fn event(event: &Event) {
         Event::Blocked { refusal, .. } => {
             say(format_args!("  blocked: {}", explain_refusal(refusal).spelled(FLAGS)))
         }
+        Event::Notice { text, .. } => say(format_args!("  note: {}", text.replace('\n', " "))),
         Event::Retrying { cause, seconds, .. } => {
             say(format_args!("retrying in {seconds:.1} s: {cause}"))
         }

@@ -1,6 +1,6 @@
 //! `browse`: an agent with a text browser.
 
-use agent_tools::{Agent, TextBrowser};
+use agent_tools::{Agent, Credentials, TextBrowser};
 use clap::Args;
 
 use crate::{
@@ -26,9 +26,10 @@ pub(crate) struct Browse {
 
 impl Browse {
     pub(crate) async fn run(self) -> Outcome {
-        let browser = TextBrowser::new(self.web.allowlist()?)?;
+        let browser = TextBrowser::new(self.web.allowlist()?)?.credentials(&self.web.url);
         let agent = Agent::browsing(self.agent.model(|model| model)?, browser)
             .approver(self.web.approver());
-        self.agent.run(agent, &format!("{}\n\nStart at {}", self.task, self.web.url)).await
+        let start = Credentials::removed_from(&self.web.url);
+        self.agent.run(agent, &format!("{}\n\nStart at {start}", self.task)).await
     }
 }

@@ -1,22 +1,17 @@
 //! `computer`: an agent with a real browser.
 
-use std::{
-    env,
-    path::PathBuf,
-    sync::{Arc, Once},
-};
+use std::{env, path::PathBuf};
 
 use agent_tools::Event;
-use clap::Args;
-use computer_use::{Browser, Recorder};
+use clap::{Args, ValueEnum};
+use computer_use::Operator;
 use sandbox_core::OutDir;
 
 use crate::{
-    agent::{AgentArgs, WebArgs},
+    agent::{AgentArgs, BrowserArgs, Record, WebArgs},
+    args::FileArgs,
     context::Context,
     failure::{Failure, Outcome},
-    spelling::FLAGS,
-    terminal,
 };
 
 const DEFAULT_MODEL: &str = "gpt-6.1-terra";
@@ -26,7 +21,8 @@ const DEFAULT_MODEL: &str = "gpt-6.1-terra";
 /// Each click and keystroke is put to you first. So is each safety check, even with --approve all.
 #[derive(Debug, Args)]
 #[command(
-    after_help = "Example:  atlas-sandbox computer 'Find the prices' --url https://example.com/ --out run"
+    after_help = "Example:  atlas-sandbox computer 'Find the prices' --url https://example.com/ --out run",
+    mut_arg("files", |arg| arg.help("A file or folder that the model may upload; may be repeated")),
 )]
 pub(crate) struct Computer {
     /// What you want done
@@ -35,11 +31,22 @@ pub(crate) struct Computer {
     #[command(flatten)]
     web: WebArgs,
 
-    /// Write report.html, the transcript and the screenshots in this folder, overwriting nothing
+    /// How the model works the browser
+    #[arg(long, value_enum, default_value = "computer")]
+    tools: Tools,
+
+    #[command(flatten)]
+    browser: BrowserArgs,
+
+    #[command(flatten)]
+    files: FileArgs,
+
+    /// Save downloads, report.html, the transcript and the screenshots here, overwriting nothing
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 
-    /// Replay the conversation in each request, so that the service stores none of it
+    /// Replay the conversation in each request, so that the service stores none of it, as
+    /// --tools functions always does
     #[arg(long)]
     no_store: bool,
 
@@ -51,43 +58,38 @@ pub(crate) struct Computer {
     agent: AgentArgs,
 }
 
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum Tools {
+    /// OpenAI's `computer` tool: screenshots and points
+    Computer,
+    /// Function tools and pages as text, for any model that calls functions
+    Functions,
+}
+
 impl Computer {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
         let name = env::var("ATLAS_CU_MODEL").ok().filter(|name| !name.is_empty());
         let model =
             self.agent.model(|model| model.model(name.as_deref().unwrap_or(DEFAULT_MODEL)))?;
-        let allowlist = self.web.allowlist()?;
-        let recorder = match self.out {
-            Some(path) => Some(Arc::new(Recorder::create(OutDir::create(path)?)?.spelling(FLAGS))),
-            None => None,
-        };
-        if let Some(recorder) = recorder.clone() {
-            context.on_close(async move {
-                terminal::say(format_args!("report: {}", recorder.report().display()))
-            });
-        }
-        let warning = Once::new();
-        let record = move |event: &Event| {
-            if let Some(Err(error)) = recorder.as_ref().map(|recorder| recorder.record(event)) {
-                warning
-                    .call_once(|| terminal::say(format_args!("warning: {}", Failure::from(error))));
-            }
-        };
+        let (allowlist, uploads) = (self.web.allowlist()?, self.files.open()?);
+        let task = self.browser.secrets()?.hide(&self.task);
+        let out = self.out.map(OutDir::create).transpose()?;
+        let settings = self.browser.settings(allowlist, uploads, out.clone()).await?;
+        let record = Record::start(out, context)?;
 
-        let launch = async {
-            Ok(Browser::launch(&context.backend(self.runtime.as_deref()).await?, allowlist).await?)
-        };
+        let launch =
+            async { Ok(settings.launch(&context.backend(self.runtime.as_deref()).await?).await?) };
         let browser = launch
             .await
-            .inspect_err(|failure: &Failure| record(&Event::failed(failure.to_string())))?;
+            .inspect_err(|failure: &Failure| record.add(&Event::failed(failure.to_string())))?;
         let closing = browser.clone();
         context.on_close(async move { closing.close().await });
-        let agent = computer_use::agent(model, browser, self.web.url.clone());
-        self.agent
-            .run(
-                agent.store(!self.no_store).approver(self.web.approver()).on_event(record),
-                &self.task,
-            )
-            .await
+        let start = self.web.url.clone();
+        let agent = match self.tools {
+            Tools::Computer => computer_use::agent(model, browser, start).store(!self.no_store),
+            Tools::Functions => Operator::new(browser).agent(model, start),
+        };
+        let agent = agent.approver(self.web.approver()).on_event(move |event| record.add(event));
+        self.agent.run(agent, &task).await
     }
 }

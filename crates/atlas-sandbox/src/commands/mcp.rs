@@ -3,11 +3,13 @@
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
 use agent_tools::{RunPython, Toolset, mcp};
-use clap::Args;
+use clap::{ArgGroup, Args};
+use computer_use::Operator;
 use sandbox_core::workspace::Workspaces;
 use tokio::sync::{Mutex, OnceCell};
 
 use crate::{
+    agent::{BrowserArgs, Reach, Record},
     args::{FileArgs, SandboxArgs, seconds, with_workspace_defaults_if_asked},
     context::Context,
     failure::{Failure, Outcome},
@@ -15,18 +17,26 @@ use crate::{
     workspace::{Filled, Plan, WorkspaceArgs},
 };
 
-/// Serve run_python and reset_python to an MCP client, on standard input and output
+const OUT: &str =
+    "Save a workspace's changes, or the browser's downloads and report, here, overwriting nothing";
+
+/// Serve Python, a workspace or a browser to an MCP client, on standard input and output
 #[derive(Debug, Args)]
 #[command(
     mut_args = with_workspace_defaults_if_asked,
-    mut_group("WorkspaceArgs", |group| group.requires("workspace")),
+    group(ArgGroup::new("with_files_out").args(["workspace", "browser"]).multiple(true)),
+    mut_arg("out", |arg| arg.requires("with_files_out").help(OUT)),
+    mut_arg("repo", |arg| arg.requires("workspace")),
+    mut_arg("expose", |arg| arg.requires("workspace")),
+    mut_group("Reach", |group| group.requires("browser")),
+    mut_group("BrowserArgs", |group| group.requires("browser")),
 )]
 pub(crate) struct Mcp {
     #[command(flatten)]
     files: FileArgs,
 
     /// Expire the session when it goes unused for this long
-    #[arg(long, value_name = "SECONDS", default_value = "3600", value_parser = seconds, conflicts_with = "workspace")]
+    #[arg(long, value_name = "SECONDS", default_value = "3600", value_parser = seconds, conflicts_with = "with_files_out")]
     session_idle: Duration,
 
     /// Work in a workspace, with its defaults, and add shell, read_file, write_file and edit_file.
@@ -37,14 +47,24 @@ pub(crate) struct Mcp {
     #[command(flatten)]
     in_workspace: WorkspaceArgs,
 
+    /// Serve a real browser's tools, alone or beside a workspace's. It may upload what --file gives
+    #[arg(long)]
+    browser: bool,
+
+    #[command(flatten)]
+    reach: Reach,
+
+    #[command(flatten)]
+    in_browser: BrowserArgs,
+
     #[command(flatten)]
     sandbox: SandboxArgs,
 }
 
 impl Mcp {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
-        if self.workspace {
-            return self.serve_workspace(context).await;
+        if self.workspace || self.browser {
+            return self.serve_toolsets(context).await;
         }
         let files = self.files.open()?;
         let sandbox = context
@@ -53,22 +73,55 @@ impl Mcp {
         Ok(ExitCode::SUCCESS)
     }
 
-    async fn serve_workspace(self, context: &Context) -> Outcome {
-        let mut plan = self.in_workspace.open(&self.files)?;
-        let workspaces = context.workspaces(&self.sandbox, 0).await?;
-        if let (Some(_), Some(out)) = (&plan.repo, &plan.out) {
-            plan.patch = Some(out.create_file("changes.patch")?.0);
-        }
-        let served = Arc::new(Served { workspaces, plan, filled: OnceCell::new() });
+    async fn serve_toolsets(self, context: &Context) -> Outcome {
+        let plan = self.in_workspace.open(&self.files)?;
+        let browser =
+            if self.browser { self.browser(&plan, context).await? } else { Toolset::new() };
+        let record = Record::start(plan.out.clone().filter(|_| self.browser), context)?;
+        let served = if self.workspace { Some(self.served(plan, context).await?) } else { None };
         let at_end = served.clone();
         let saving = context.must_save(async move {
-            match at_end.filled.get() {
+            match at_end.as_ref().and_then(|served| served.filled.get()) {
                 Some(filled) => filled.lock().await.bring_back().await,
                 None => Ok(()),
             }
         });
-        mcp::serve_toolset(move || served.clone().tools(), FLAGS).await?;
+        let tools = move || {
+            let (served, browser) = (served.clone(), browser.clone());
+            async {
+                match served {
+                    Some(served) => Ok(served.tools().await?.and(browser)),
+                    None => Ok(browser),
+                }
+            }
+        };
+        let server =
+            mcp::Server::new(tools).spelling(FLAGS).approver(self.reach.approver_over_mcp());
+        server.on_event(move |event| record.add(event)).serve_stdio().await?;
         Ok(saving.await.err().unwrap_or(ExitCode::SUCCESS))
+    }
+
+    async fn browser(&self, plan: &Plan, context: &Context) -> Result<Toolset, Failure> {
+        if self.reach.is_nothing() && self.in_browser.secrets()?.hosts().next().is_none() {
+            return Err(Failure::input(
+                "the browser could reach nothing; name a host with --allow",
+            ));
+        }
+        let (allowlist, uploads) = (self.reach.allowlist()?, plan.files.clone());
+        let settings = self.in_browser.settings(allowlist, uploads, plan.out.clone()).await?;
+        let backend = context.backend(self.sandbox.runtime.as_deref()).await?;
+        let operator = Operator::on_demand(settings, backend);
+        let tools = operator.toolset();
+        context.on_close(async move { operator.close().await });
+        Ok(tools)
+    }
+
+    async fn served(&self, mut plan: Plan, context: &Context) -> Result<Arc<Served>, Failure> {
+        let workspaces = context.workspaces(&self.sandbox, 0).await?;
+        if let (Some(_), Some(out)) = (&plan.repo, &plan.out) {
+            plan.patch = Some(out.create_file("changes.patch")?.0);
+        }
+        Ok(Arc::new(Served { workspaces, plan, filled: OnceCell::new() }))
     }
 }
 

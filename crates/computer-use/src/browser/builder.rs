@@ -4,7 +4,8 @@ use std::{future::ready, sync::Arc, time::Duration};
 
 use agent_tools::{Allowlist, Error, ErrorKind, Secrets};
 use playwright_rs::{
-    IgnoreDefaultArgs, LaunchOptions,
+    LaunchOptions,
+    api::IgnoreDefaultArgs,
     protocol::{AcceptDownloads, CDPSession, ProxySettings},
     server::connection::Connection,
 };

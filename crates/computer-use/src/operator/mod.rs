@@ -14,7 +14,7 @@ pub(crate) use self::{
     plan::{Deed, masked_blindly},
     turn::{Stop, Turn},
 };
-use crate::{Browser, BrowserBuilder};
+use crate::{Browser, BrowserBuilder, lock};
 
 /// Works a [`Browser`] for a model: it has each action approved, masks what may be secret in the
 /// record, and passes on what was refused. Clones share one browser, and take turns.
@@ -34,10 +34,14 @@ pub struct Operator(Arc<Inner>);
 
 struct Inner {
     settings: BrowserBuilder,
-    /// Where to start a browser, if that is left to us.
-    backend: Option<Box<dyn Backend>>,
-    browser: std::sync::Mutex<Option<Browser>>,
+    source: Source,
     memory: Mutex<Memory>,
+}
+
+enum Source {
+    Given(Browser),
+    /// Where to start a browser, and the latest one.
+    OnDemand(Box<dyn Backend>, std::sync::Mutex<Option<Browser>>),
 }
 
 #[derive(Default)]
@@ -50,19 +54,22 @@ struct Memory {
 impl Operator {
     /// Works this browser.
     pub fn new(browser: Browser) -> Self {
-        let (settings, browser) = (browser.settings().clone(), Some(browser).into());
-        Self(Arc::new(Inner { settings, backend: None, browser, memory: Mutex::default() }))
+        let (settings, source) = (browser.settings().clone(), Source::Given(browser));
+        Self(Arc::new(Inner { settings, source, memory: Mutex::default() }))
     }
 
     /// Starts a browser when a tool is first called, and another after one is lost.
     pub fn on_demand(settings: BrowserBuilder, backend: impl Backend) -> Self {
-        let (browser, memory) = Default::default();
-        Self(Arc::new(Inner { settings, backend: Some(Box::new(backend)), browser, memory }))
+        let source = Source::OnDemand(Box::new(backend), Default::default());
+        Self(Arc::new(Inner { settings, source, memory: Mutex::default() }))
     }
 
     /// Ends the browser, if there is one, and returns once its container is gone.
     pub async fn close(&self) {
-        let browser = crate::lock(&self.0.browser).clone();
+        let browser = match &self.0.source {
+            Source::Given(browser) => Some(browser.clone()),
+            Source::OnDemand(_, latest) => lock(latest).clone(),
+        };
         if let Some(browser) = browser {
             browser.close().await;
         }
@@ -75,23 +82,20 @@ impl Operator {
     /// Waits for the browser to be free.
     pub(crate) async fn turn<'a>(&'a self, context: &'a Context) -> Result<Turn<'a>, Error> {
         let mut memory = self.0.memory.lock().await;
-        let current = crate::lock(&self.0.browser).clone();
-        let browser = match (current, &self.0.backend) {
-            (Some(browser), backend) if !browser.is_lost() || backend.is_none() => browser,
-            (lost, Some(backend)) => {
-                let browser = self.0.settings.launch(&**backend).await?;
-                if lost.is_some() {
-                    browser.inbox().notice(
-                        "The browser was lost, and this is a new one, with no tabs or logins",
-                    );
-                }
-                memory.blocked = None;
-                crate::lock(&self.0.browser).insert(browser).clone()
-            }
-            (_, None) => {
-                return Err(Error::new(agent_tools::ErrorKind::BrowserLost, "there is no browser"));
-            }
+        let (backend, latest) = match &self.0.source {
+            Source::Given(browser) => return Ok(Turn::new(browser.clone(), context, memory)),
+            Source::OnDemand(backend, latest) => (backend, latest),
         };
+        let earlier = lock(latest).clone();
+        if let Some(browser) = earlier.clone().filter(|browser| !browser.is_lost()) {
+            return Ok(Turn::new(browser, context, memory));
+        }
+        let browser = self.0.settings.launch(&**backend).await?;
+        if earlier.is_some() {
+            let news = "The browser was lost, and this is a new one, with no tabs or logins";
+            browser.inbox().notice(news);
+        }
+        (memory.blocked, *lock(latest)) = (None, Some(browser.clone()));
         Ok(Turn::new(browser, context, memory))
     }
 }

@@ -28,10 +28,15 @@ pub(crate) enum Deed {
     },
 }
 
-#[derive(Default)]
-pub(super) struct Plan {
-    /// For a deed that comes down to one.
-    pub(super) action: Option<Action>,
+/// What a deed comes down to.
+pub(super) enum Work<'a> {
+    Act(Action),
+    Fill { reference: &'a str, text: &'a str, submits: bool },
+    Choose { reference: &'a str, options: &'a [String] },
+}
+
+pub(super) struct Plan<'a> {
+    pub(super) work: Work<'a>,
     /// None if it changes nothing but the view, or only a stand-in of ours.
     pub(super) question: Option<Question>,
     pub(super) record: Value,
@@ -42,8 +47,7 @@ pub(super) struct Plan {
 }
 
 impl Deed {
-    pub(super) async fn plan(&self, browser: &Browser) -> Result<Plan, Error> {
-        let secrets = &browser.inbox().secrets;
+    pub(super) async fn plan(&self, browser: &Browser) -> Result<Plan<'_>, Error> {
         match self {
             Self::Act(action) => plan_action(browser, action.clone()).await,
             Self::ActOn(reference, make) => {
@@ -51,51 +55,83 @@ impl Deed {
                 Ok(Plan { element_id: Some(id), ..plan_action(browser, make(at)).await? })
             }
             Self::Fill { reference, text, submits } => {
-                if text.chars().count() > MAX_TEXT_CHARS {
-                    let limit = format!("at most {MAX_TEXT_CHARS} characters can be typed at once");
-                    return Err(Error::new(ErrorKind::InvalidInput, limit));
-                }
-                let (target, id) = browser.field(reference, Some(text)).await?;
-                let field = target.element.as_ref().and_then(|element| element.field.as_ref());
-                // Its tabs and line breaks do not leave the field.
-                let plain = secrecy::plain_bytes(&text.replace('\t', " "), field, true);
-                let shown =
-                    secrecy::masked(text, plain, secrets) + if *submits { "\n" } else { "" };
-                let words = if *submits { "type, and press Enter" } else { "type" };
-                let question = ask(browser, words, &target).await?.with_text(&shown);
-                Ok(Plan {
-                    question: Some(question.committing(*submits || has_secret(text, secrets))),
-                    summary: format!("type {:?} in {reference:.20}", format!("{shown:.200}")),
-                    record: json!({"type": "type", "text": shown, "ref": format!("{reference:.20}")}),
-                    element_id: Some(id),
-                    ..Plan::default()
-                })
+                plan_fill(browser, reference, text, *submits).await
             }
-            Self::Choose { reference, options } => {
-                let (target, id) = browser.field(reference, None).await?;
-                let field = target.element.as_ref().and_then(|element| element.field.as_ref());
-                let shown = match field.is_none_or(|field| field.is_secret()) {
-                    true => MASK.into(),
-                    false => secrecy::shown(&options.join(", "), 2000, secrets),
-                };
-                let question = ask(browser, "select", &target).await?.with_text(&shown);
-                Ok(Plan {
-                    question: Some(question.committing(false)),
-                    summary: format!("select {:?} in {reference:.20}", format!("{shown:.200}")),
-                    record: json!({"type": "select", "text": shown, "ref": format!("{reference:.20}")}),
-                    element_id: Some(id),
-                    ..Plan::default()
-                })
-            }
+            Self::Choose { reference, options } => plan_choice(browser, reference, options).await,
         }
     }
 }
 
-async fn plan_action(browser: &Browser, action: Action) -> Result<Plan, Error> {
+async fn plan_fill<'a>(
+    browser: &Browser,
+    reference: &'a str,
+    mut text: &'a str,
+    mut submits: bool,
+) -> Result<Plan<'a>, Error> {
+    let invalid = |why: &str| Err(Error::new(ErrorKind::InvalidInput, why));
+    if text.chars().count() > MAX_TEXT_CHARS {
+        return invalid(&format!("at most {MAX_TEXT_CHARS} characters can be typed at once"));
+    }
+    let ((target, id), secrets) =
+        (browser.field(reference, Some(text)).await?, &browser.inbox().secrets);
+    // In a field of one line, a line break is Enter.
+    if !target.element.as_ref().is_some_and(|element| element.is_multiline) {
+        submits |= text.ends_with(['\n', '\r']);
+        text = text.trim_end_matches(['\n', '\r']);
+        if text.contains(['\n', '\r']) {
+            return invalid("the field takes one line");
+        }
+    }
+    let field = target.element.as_ref().and_then(|element| element.field.as_ref());
+    // Its tabs do not leave the field.
+    let plain = secrecy::plain_bytes(&text.replace('\t', " "), field, true);
+    let shown = secrecy::masked(text, plain, secrets) + if submits { "\n" } else { "" };
+    let words = if submits { "type, and press Enter" } else { "type" };
+    let question = ask(browser, words, &target).await?.with_text(&shown);
+    Ok(Plan {
+        work: Work::Fill { reference, text, submits },
+        question: Some(question.committing(submits || has_secret(text, secrets))),
+        summary: format!("type {:?} in {reference:.20}", format!("{shown:.200}")),
+        record: json!({"type": "type", "text": shown, "ref": format!("{reference:.20}")}),
+        element_id: Some(id),
+        link: None,
+    })
+}
+
+async fn plan_choice<'a>(
+    browser: &Browser,
+    reference: &'a str,
+    options: &'a [String],
+) -> Result<Plan<'a>, Error> {
+    let (target, id) = browser.field(reference, None).await?;
+    let field = target.element.as_ref().and_then(|element| element.field.as_ref());
+    let shown = match field.is_none_or(|field| field.is_secret()) {
+        true => MASK.into(),
+        false => browser.inbox().shown(&options.join(", "), 2000),
+    };
+    let question = ask(browser, "select", &target).await?.with_text(&shown);
+    Ok(Plan {
+        work: Work::Choose { reference, options },
+        question: Some(question.committing(false)),
+        summary: format!("select {:?} in {reference:.20}", format!("{shown:.200}")),
+        record: json!({"type": "select", "text": shown, "ref": format!("{reference:.20}")}),
+        element_id: Some(id),
+        link: None,
+    })
+}
+
+async fn plan_action(browser: &Browser, action: Action) -> Result<Plan<'static>, Error> {
     let keys = action.validate().map_err(|why| Error::new(ErrorKind::InvalidInput, why))?;
     if !action.needs_approval() {
         let (record, summary) = (json!(action), action.to_string());
-        return Ok(Plan { action: Some(action), record, summary, ..Plan::default() });
+        return Ok(Plan {
+            work: Work::Act(action),
+            question: None,
+            record,
+            summary,
+            element_id: None,
+            link: None,
+        });
     }
     let (target, secrets) = (browser.target(&action).await?, &browser.inbox().secrets);
     let shown = masked(&action, target.element.as_ref(), secrets);
@@ -111,7 +147,7 @@ async fn plan_action(browser: &Browser, action: Action) -> Result<Plan, Error> {
         question: (!matches!(target.overlay, Some(Overlay::Files(..))))
             .then(|| question.committing(commits(&action, &keys, &target, secrets))),
         link: link.map(|link| link.leads_to.clone()),
-        action: Some(action),
+        work: Work::Act(action),
         record: json!(shown),
         summary,
         element_id: None,

@@ -9,7 +9,10 @@ use agent_tools::{
 use tokio::sync::MutexGuard;
 use url::Url;
 
-use super::{Memory, plan::Deed};
+use super::{
+    Memory,
+    plan::{Deed, Work},
+};
 use crate::{Browser, browser::Upload, lock};
 
 /// A page can ask for many hosts, and neither a person nor a model can bear to hear of them all.
@@ -136,15 +139,14 @@ impl<'a> Turn<'a> {
             }
         }
         self.context.action(plan.record, plan.summary);
-        let upload = match (deed, &plan.action) {
-            (Deed::Fill { reference, text, submits }, _) => {
-                self.browser.fill(reference, text, *submits).await?
+        let upload = match plan.work {
+            Work::Act(action) => self.browser.act_up_to_upload(&action).await?,
+            Work::Fill { reference, text, submits } => {
+                self.browser.fill(reference, text, submits).await?
             }
-            (Deed::Choose { reference, options }, _) => {
+            Work::Choose { reference, options } => {
                 self.browser.choose(reference, options).await.map(|()| None)?
             }
-            (_, Some(action)) => self.browser.act_up_to_upload(action).await?,
-            (_, None) => None,
         };
         if let Some(upload) = upload {
             self.upload(upload).await?;
