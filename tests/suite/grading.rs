@@ -19,6 +19,9 @@ fn needs_cpu(seconds: f64) -> String {
     format!("import time\nwhile time.process_time() < {seconds}: pass\nprint('done')")
 }
 
+/// Two tests that each crowd the CPUs would together wait for longer than any allowance.
+static CPUS: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
 fn busy_loops(count: usize) -> Vec<Child> {
     let start = |_| {
         let mut command = Command::new("sh");
@@ -114,6 +117,7 @@ async fn output_of_any_length_is_compared_in_little_memory() {
 async fn beside_busy_loops_code_within_its_cpu_limit_is_accepted() {
     needs_engine!();
     let (sandbox, _) = sandbox(|builder| builder.reuse(true)).await;
+    let _alone = CPUS.lock().await;
     let _load = busy_loops(4);
     // The wall limit is as tight as the other, so only the allowance for waiting lets these pass.
     let limit = Duration::from_millis(200);
@@ -127,6 +131,7 @@ async fn beside_busy_loops_code_within_its_cpu_limit_is_accepted() {
 #[tokio::test]
 async fn code_that_waits_for_a_cpu_gets_a_note_or_its_time() {
     needs_engine!();
+    let _alone = CPUS.lock().await;
     let crowd = 4 * cores();
     let limits = Limits::default().with_timeout(Duration::from_secs(1));
     let (sandbox, _) =
