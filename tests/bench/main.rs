@@ -1,6 +1,7 @@
 //! Each path beside its reference: interleaved, on the same image, with every answer checked.
 
 mod baseline;
+mod browser;
 mod grading;
 mod human_eval;
 mod rivals;
@@ -10,12 +11,8 @@ mod workspace;
 use std::{io::Write, path::PathBuf, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use atlas_tests::{
-    cli::{self, Live},
-    web::Site,
-};
+use atlas_tests::cli::{self, Live};
 use clap::{Parser, ValueEnum};
-use computer_use::{Action, Browser, Button};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use sandbox_core::{Backend, Image, Request, RunResult, Sandbox};
 use sandbox_docker::Docker;
@@ -117,7 +114,7 @@ async fn main() -> Result<()> {
             (Part::Peer, _) => bench.peer().await?,
             (Part::Files, _) => bench.files().await?,
             (Part::Crowded, _) => bench.crowded().await?,
-            (Part::Browser, _) => bench.browser().await?,
+            (Part::Browser, _) => browser::measure(&bench).await?,
             (Part::Workspace, _) => workspace::measure(&bench).await?,
             (Part::Idle, _) => bench.idle().await?,
         });
@@ -287,38 +284,6 @@ impl Bench {
         let (beside, alone) = (beside.cell(), alone.cell());
         Ok(vec![format!(
             "A step beside 10,000 untouched files: {beside} ms, against {alone} with none."
-        )])
-    }
-
-    async fn browser(&self) -> Result<Vec<String>> {
-        self.docker.prepare(&computer_use::recipe().into()).await?;
-        let site = Site::new().await;
-        let page = site
-            .page("/", "<button onclick='this.innerText++' style='padding: 50px'>0</button>")
-            .await;
-        let [mut first, mut step] = <[Samples; 2]>::default();
-        for _ in 0..self.rounds {
-            let browser = first
-                .time(async {
-                    let browser = Browser::launch(&self.docker, site.allowlist()).await?;
-                    browser.goto(&page).await?;
-                    browser.screenshot().await?;
-                    Ok(browser)
-                })
-                .await?;
-            for _ in 0..10 {
-                step.time(async {
-                    browser.act(&Action::click((40, 40), Button::Left)).await?;
-                    Ok(browser.screenshot().await?)
-                })
-                .await?;
-            }
-            ensure!(browser.evaluate::<String>("document.body.innerText").await? == "10");
-            browser.close().await;
-        }
-        let (first, step) = (first.cell(), step.cell());
-        Ok(vec![format!(
-            "Browser: first screenshot in {first} ms; a click and a settled screenshot in {step} ms."
         )])
     }
 

@@ -34,7 +34,19 @@ pub fn program(name: &str) -> PathBuf {
 
 pub fn command(name: &str, arguments: &[impl AsRef<OsStr>]) -> Command {
     let mut command = Command::new(program(name));
-    command.args(arguments).env_remove("ATLAS_SANDBOX_IMAGE").env_remove("OPENAI_API_KEY");
+    command.args(arguments);
+    piped(command)
+}
+
+/// A script in `tests/peers`.
+pub fn peer(python: &str, script: &str) -> Command {
+    let mut command = Command::new(python);
+    command.arg(crate::path("tests/peers").join(script));
+    piped(command)
+}
+
+fn piped(mut command: Command) -> Command {
+    command.env_remove("ATLAS_SANDBOX_IMAGE").env_remove("OPENAI_API_KEY");
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
     command
 }

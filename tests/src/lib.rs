@@ -4,6 +4,7 @@ pub mod cli;
 pub mod engine;
 pub mod model;
 pub mod proxy;
+pub mod tools;
 pub mod web;
 
 use std::{

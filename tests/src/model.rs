@@ -1,9 +1,6 @@
 //! A scripted Responses server, over real HTTP. It is the only thing that the tests script.
 
-use std::{
-    process::Stdio,
-    sync::atomic::{AtomicUsize, Ordering::SeqCst},
-};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use agent_tools::{OpenAi, OpenAiBuilder};
 use serde_json::{Value, json};
@@ -40,8 +37,12 @@ impl Script {
         .await
     }
 
+    pub fn url(&self) -> String {
+        format!("{}/v1", self.0.uri())
+    }
+
     pub fn builder(&self) -> OpenAiBuilder {
-        OpenAi::builder().model("gpt-6-luna").base_url(format!("{}/v1", self.0.uri())).api_key(KEY)
+        OpenAi::builder().model("gpt-6-luna").base_url(self.url()).api_key(KEY)
     }
 
     pub fn model(&self) -> OpenAi {
@@ -49,7 +50,7 @@ impl Script {
     }
 
     pub fn serve<'a>(&self, command: &'a mut Command) -> &'a mut Command {
-        command.env("OPENAI_BASE_URL", format!("{}/v1", self.0.uri())).env("OPENAI_API_KEY", KEY);
+        command.env("OPENAI_BASE_URL", self.url()).env("OPENAI_API_KEY", KEY);
         command.env_remove("ATLAS_MODEL").env_remove("ATLAS_CU_MODEL")
     }
 
@@ -68,9 +69,7 @@ impl Script {
 
     /// Checks every request against the types in PyPI's `openai`.
     pub async fn validate(&self, python: &str) {
-        let mut command = Command::new(python);
-        command.arg(crate::path("tests/peers/validate_requests.py"));
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut command = cli::peer(python, "validate_requests.py");
         cli::finish(&mut command, json!(self.requests().await).to_string()).await.success();
     }
 }

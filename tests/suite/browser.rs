@@ -248,6 +248,10 @@ async fn a_large_reply_or_a_long_run_does_not_lose_the_browser() {
             "{error}"
         );
     }
+    show(&browser, &site, &format!("{ROWS}<button onclick='location.hash = `1,`.repeat(250000)'>"))
+        .await;
+    play(&browser, [click(20, 20), Action::keypress(["ALT", "LEFT"])]).await;
+    assert_eq!(read(&browser, "location.hash").await, "");
     // The driver announces each frame with its name, so these come to twice the budget.
     let add_frame = "(frame => {
         frame.name = 'x'.repeat(500000);

@@ -4,6 +4,7 @@ use agent_tools::ErrorKind;
 use atlas_tests::{
     engine::{self, docker},
     eventually, needs_engine,
+    tools::{self, Tools},
     web::{Site, Tripwire},
 };
 use sandbox_core::Request;
@@ -40,8 +41,8 @@ const WEBRTC: &str = "new Promise(done => { \
     peer.createDataChannel(''); \
     peer.setLocalDescription().then(() => setTimeout(() => done(peer.signalingState), 3000)) })";
 
-async fn try_every_route(are_allowed: bool) {
-    let site = Site::new().await;
+/// For each route, a page whose button takes it, and the listener that it aims at.
+async fn routes(site: &Site) -> Vec<(&'static str, String, Tripwire)> {
     let mut targets = Vec::new();
     for _ in ROUTES {
         targets.push(Tripwire::new().await);
@@ -53,18 +54,34 @@ async fn try_every_route(are_allowed: bool) {
         let script = format!("fetch('http://{}/', {{mode: 'no-cors'}})", address_for(route));
         site.reply(path, ResponseTemplate::new(200).set_body_raw(script, "text/javascript")).await;
     }
+    let route = |((name, script), target): ((&'static str, &str), Tripwire)| {
+        let script = script
+            .replace("TARGET", &target.address())
+            .replace("SITE", &site.0.address().to_string());
+        let add = "const add = (tag, fields) => document.body.appendChild(Object.assign(document.createElement(tag), fields))";
+        (
+            name,
+            format!(
+                "{ROWS}<button onclick='go()'></button><script>{add}; function go() {{ {script} }}</script>"
+            ),
+            target,
+        )
+    };
+    ROUTES.into_iter().zip(targets).map(route).collect()
+}
+
+async fn try_every_route(are_allowed: bool) {
+    let site = Site::new().await;
+    let routes = routes(&site).await;
+    let targets: Vec<_> = routes.iter().map(|(.., target)| target).collect();
     let allowed = targets.iter().filter(|_| are_allowed);
     let (browser, _) = launch(
         allowed.fold(site.allowlist(), |list, target| list.allow(&target.address()).unwrap()),
     )
     .await;
 
-    for ((name, script), target) in ROUTES.into_iter().zip(&targets) {
-        let script = script
-            .replace("TARGET", &target.address())
-            .replace("SITE", &site.0.address().to_string());
-        let add = "const add = (tag, fields) => document.body.appendChild(Object.assign(document.createElement(tag), fields))";
-        show(&browser, &site, &format!("{ROWS}<button onclick='go()'></button><script>{add}; function go() {{ {script} }}</script>")).await;
+    for (name, page, target) in &routes {
+        show(&browser, &site, page).await;
         play(&browser, [click(20, 20)]).await;
         // Waiting for the refusal shows that the attempt was made, and not merely slow.
         let was_refused =
@@ -98,6 +115,43 @@ async fn no_route_reaches_a_port_that_is_not_allowed() {
 async fn every_route_reaches_it_once_allowed() {
     needs_engine!();
     try_every_route(true).await;
+}
+
+#[tokio::test]
+async fn the_function_tools_reach_a_port_by_every_route_or_by_none() {
+    needs_engine!();
+    for are_allowed in [false, true] {
+        let (site, direct) = (Site::new().await, Tripwire::new().await);
+        let routes = routes(&site).await;
+        let targets: Vec<_> = routes.iter().map(|(.., target)| target).chain([&direct]).collect();
+        let mut command = Tools::command(&site, &["--approve", "all"]);
+        for target in targets.iter().filter(|_| are_allowed) {
+            command.args(["--allow", &target.address()]);
+        }
+        let mut tools = Tools::start(&mut command).await;
+        for (name, page, target) in &routes {
+            tools.show(&site, page).await;
+            let mut told = tools.gives(tools::click("button"), &[]).await;
+            eventually(name, 20, async || {
+                told += &tools.gives(("snapshot", json!({})), &[]).await;
+                let was_refused = told.contains(&format!("{} is refused", target.address()));
+                if are_allowed { target.count() > 0 } else { was_refused }
+            })
+            .await;
+        }
+        let why = if are_allowed { "cannot open" } else { "is refused" };
+        tools.refuses(tools::go(format!("http://{}/", direct.address())), why).await;
+        for url in [
+            "file:///etc/passwd",
+            "chrome://version",
+            "view-source:file:///",
+            "javascript:1",
+            "data:,x",
+        ] {
+            tools.refuses(tools::go(url), "only http and https").await;
+        }
+        assert!(targets.iter().all(|target| (target.count() > 0) == are_allowed));
+    }
 }
 
 #[tokio::test]

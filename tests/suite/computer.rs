@@ -23,7 +23,7 @@ const FORM: &str = "<form method=post action=/sent><input name=user aria-label=U
     <button>Sign in</button></form>";
 
 /// A call with no `pending_safety_checks` field.
-fn acts(actions: Value) -> Value {
+pub fn acts(actions: Value) -> Value {
     json!([{"type": "computer_call", "id": unique("cu"), "call_id": unique("call"), "status": "completed", "actions": actions}])
 }
 

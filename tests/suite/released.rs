@@ -14,7 +14,8 @@ use serde_json::{Value, json};
 use wiremock::ResponseTemplate;
 
 /// Fields whose values differ from run to run, or are wording. Only their types are promised.
-const FREE_VALUES: [&str; 14] = [
+const FREE_VALUES: [&str; 15] = [
+    "at",
     "base64",
     "cause",
     "cpu_s",

@@ -176,3 +176,49 @@ async fn pages_that_are_moved_missing_huge_or_slow() {
     ];
     check(site.allowlist(), &Answers::new(&[Approval::YesForSite]), &steps).await;
 }
+
+#[tokio::test]
+async fn bodies_are_decoded_and_cookies_frames_and_refreshes_lead_on() {
+    let site = Site::new().await;
+    let html = |text: &str| ResponseTemplate::new(200).set_body_raw(text, "text/html");
+    let packed = |encoding, mut source: Box<dyn io::Read>| {
+        let mut bytes = Vec::new();
+        source.read_to_end(&mut bytes).unwrap();
+        ResponseTemplate::new(200)
+            .set_body_raw(bytes, "text/html")
+            .insert_header("content-encoding", encoding)
+    };
+    let (text, level) = (&b"High tide"[..], flate2::Compression::default());
+    let gzip = packed("gzip", Box::new(flate2::read::GzEncoder::new(text, level)));
+    let deflate = packed("deflate", Box::new(flate2::read::ZlibEncoder::new(text, level)));
+    let workbook = ResponseTemplate::new(200).set_body_raw(
+        &b"PK\x03\x04\0"[..],
+        "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    );
+    let gate = move |request: &wiremock::Request| match request.headers.get("cookie") {
+        Some(cookie) => html(cookie.to_str().unwrap()),
+        None => ResponseTemplate::new(302)
+            .insert_header("set-cookie", "seen=1")
+            .insert_header("location", "/gate"),
+    };
+    wiremock::Mock::given(wiremock::matchers::path("/gate"))
+        .respond_with(gate)
+        .mount(&site.0)
+        .await;
+    site.page("/inner", "INSIDE").await;
+    let steps = [
+        (open(site.reply("/gzip", gzip).await), "High tide"),
+        (open(site.reply("/deflate", deflate).await), "High tide"),
+        (open(site.reply("/workbook", workbook).await), "not a page"),
+        (open(site.url("/gate")), "seen=1"),
+        (open(site.reply("/choose", html("").insert_header("set-cookie", "seen=2")).await), ""),
+        (open(site.url("/gate")), "seen=2"),
+        (
+            open(site.reply("/refresh", html("").insert_header("refresh", "0; url=/inner")).await),
+            "[/inner]",
+        ),
+        (open(site.page("/frame", "<iframe src=inner title=Map></iframe>").await), "[frame: Map]"),
+        (call("click", json!({"link_text": "frame: Map"})), "INSIDE"),
+    ];
+    check(site.allowlist(), &Answers::new(&[Approval::Yes]), &steps).await;
+}

@@ -1,15 +1,14 @@
 //! A workspace's tools, over MCP and in an agent.
 
-use std::{process::Stdio, time::Duration};
+use std::time::Duration;
 
 use agent_tools::{Agent, Toolset};
 use atlas_tests::{
     cli, engine,
     model::{Script, call, message},
-    needs_engine, needs_variable, path,
+    needs_engine, needs_variable,
 };
 use serde_json::{Value, json};
-use tokio::process::Command;
 
 use crate::{
     exec::{on_host, with_repo},
@@ -18,17 +17,16 @@ use crate::{
 
 #[tokio::test]
 async fn a_coding_agent_finishes_its_job_over_mcp() {
-    let mut client = Command::new(needs_variable!("ATLAS_TEST_PYTHON"));
+    let mut client = cli::peer(&needs_variable!("ATLAS_TEST_PYTHON"), "mcp_coding.py");
     let folder = with_repo(
         r"printf 'def total(items):\n    return sum(items) - 1\n' > prices.py; echo '[tox]' > tox.ini
           printf 'from prices import total\ndef test_total(): assert total([1, 2]) == 3\n' > test_prices.py
           git add -A; git commit -qm start",
     )
     .await;
-    client.arg(path("tests/peers/mcp_coding.py")).arg(cli::program("atlas-sandbox"));
+    client.arg(cli::program("atlas-sandbox"));
     client.args(["mcp", "--workspace", "--repo", "repo", "--out", "out"]).current_dir(&folder);
-    let piped = client.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    cli::finish(piped, "").await.success();
+    cli::finish(&mut client, "").await.success();
 
     let repo = folder.path().join("repo");
     assert_eq!(on_host(&repo, "git status --short").await, "");

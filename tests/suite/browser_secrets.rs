@@ -1,0 +1,145 @@
+//! What may be secret is not recorded, and a given secret goes to its own host alone.
+
+use std::fs;
+
+use agent_tools::Approval;
+use atlas_tests::{
+    cli::{self, atlas},
+    model::Script,
+    needs_engine,
+    tools::{Tools, click, fill},
+    web::Site,
+};
+use computer_use::Action;
+use serde_json::json;
+
+use crate::{
+    browser::{self, ROWS, launch},
+    computer::acts,
+    text_browser::Answers,
+};
+
+#[tokio::test]
+async fn text_is_masked_unless_its_field_is_surely_plain() {
+    needs_engine!();
+    let (site, other) = (Site::new().await, Site::new().await);
+    let (browser, _) = launch(site.allowlist().allow_url(&other.url("/")).unwrap()).await;
+    let shadow = |mode: &str, html: &str| {
+        format!(
+            "<div><template shadowrootmode={mode}><style>* {{ height: 50px }}</style>{html}</template></div>"
+        )
+    };
+    let password = "<input type=password>";
+    let framed = other.page("/", &format!("{ROWS}{}", shadow("closed", password))).await;
+    for (html, text, is_shown) in [
+        ("<input name=city>".into(), "word", true),
+        (shadow("closed", "<input name=city>"), "word", true),
+        (shadow("open", password), "word", false),
+        (shadow("closed", password), "word", false),
+        (shadow("closed", &shadow("closed", password)), "word", false),
+        (format!("<iframe src={framed}></iframe>"), "word", false),
+        ("<input style='-webkit-text-security: disc'>".into(), "word", false),
+        ("<input autocomplete=cc-number>".into(), "word", false),
+        ("<input autocomplete=one-time-code>".into(), "word", false),
+        ("<input name=city>".into(), "4111 1111 1111 1111", false),
+        ("<canvas tabindex=0></canvas>".into(), "word", false),
+    ] {
+        let start =
+            site.page(&format!("/{}", atlas_tests::unique("page")), &format!("{ROWS}{html}")).await;
+        let actions = json!([browser::click(20, 20), Action::type_text(text)]);
+        let (script, answers) =
+            (Script::playing([acts(actions)]).await, Answers::new(&[Approval::Yes; 2]));
+        let folder = tempfile::tempdir().unwrap();
+        let recorder =
+            computer_use::Recorder::create(sandbox_core::OutDir::create(folder.path()).unwrap())
+                .unwrap();
+        let agent =
+            computer_use::agent(script.model(), browser.clone(), start).approver(answers.clone());
+        agent.on_event(move |event| recorder.record(event).unwrap()).run("Go.").await.unwrap();
+        assert_eq!(answers.asked()[1].text() == Some(text), is_shown, "{html}");
+        for name in ["transcript.jsonl", "report.html"] {
+            let recorded = fs::read_to_string(folder.path().join(name)).unwrap();
+            let quoted = [format!("\"{text}"), format!("&quot;{text}")];
+            assert_eq!(
+                quoted.iter().any(|text| recorded.contains(text)),
+                is_shown,
+                "{html}: {name}"
+            );
+        }
+    }
+}
+
+async fn with_secret(site: &Site, value: &str, flags: &[&str]) -> Tools {
+    let secret = format!("WORD@{}", site.0.address());
+    let mut command = Tools::command(site, &["--approve", "all", "--secret", &secret]);
+    Tools::start(command.args(flags).env("WORD", value)).await
+}
+
+#[tokio::test]
+async fn a_secret_is_typed_on_no_other_site() {
+    needs_engine!();
+    let (site, other) = (Site::new().await, Site::new().await);
+    let field = |name| format!("<input aria-label={name} oninput='fetch(`/got?` + this.value)'>");
+    let framed = other.page("/", &field("Theirs")).await;
+    let mut tools =
+        with_secret(&site, "sesame", &["--allow", &other.0.address().to_string()]).await;
+    tools.show(&other, &field("Theirs")).await;
+    tools.refuses(fill("textbox", "{{WORD}}"), "was not typed").await;
+
+    // The third field hands the focus to the other site's frame.
+    let page = format!(
+        "{}<iframe src={framed}></iframe><input aria-label=Sly onfocus='frames[0].focus()'>\
+         <button onclick='fetch(`/got?` + prompt())'>Ask</button>",
+        field("Ours")
+    );
+    tools.show(&site, &page).await;
+    tools.refuses(fill("textbox \"Theirs\"", "a{{WORD}}"), "was not typed").await;
+    tools.refuses(fill("textbox \"Sly\"", "{{WORD}}"), "focus").await;
+    assert!(
+        !tools
+            .gives(fill("textbox \"Ours\"", "{{WORD}}"), &["\"Ours\" filled"])
+            .await
+            .contains("sesame")
+    );
+    tools.refuses(("press_key", json!({"key": "Ctrl+V"})), "pasted").await;
+    tools.gives(click("button \"Ask\""), &[]).await;
+    tools.refuses(fill("textbox", "{{WORD}}"), "was not typed").await;
+    assert_eq!(site.requests_to("/got").await[0].url.query(), Some("sesame"));
+    assert!(other.requests_to("/got").await.is_empty());
+}
+
+#[tokio::test]
+async fn a_picture_does_not_depend_on_a_secret_that_the_page_shows() {
+    needs_engine!();
+    let site = Site::new().await;
+    let page = |word| {
+        format!(
+            "<body style='font: 20px monospace'>It is {word}. <input value={word}><textarea>{word}</textarea>"
+        )
+    };
+    let mut pictures = Vec::new();
+    for (secret, shown) in [("sesame", "sesame"), ("barley", "barley"), ("barley", "sesame")] {
+        let mut tools = with_secret(&site, secret, &[]).await;
+        tools.show(&site, &page(shown)).await;
+        assert_eq!(tools.snapshot.contains(shown), secret != shown);
+        pictures.push(tools.screenshot().await);
+    }
+    assert!(pictures[0] == pictures[1] && pictures[0] != pictures[2]);
+}
+
+#[tokio::test]
+async fn a_secret_that_is_given_wrongly_is_refused_and_not_repeated() {
+    for (given, value, phrase) in [
+        ("sesame!", "x", "PASSWORD@example.com"),
+        ("WORD=sesame@a.test", "x", "PASSWORD@example.com"),
+        ("sesame@a.test", "x", "export it"),
+        ("WORD@a.test", "", "is empty"),
+        ("WORD@a.test", "sesame\n", "line break"),
+        ("WORD@https://a.test/", "sesame", "bad host"),
+    ] {
+        let mut command = atlas(&["mcp", "--browser", "--secret", given]);
+        let finished = cli::finish(command.env("WORD", value), "").await;
+        assert!(finished.code == Some(2) && finished.stderr.contains(phrase), "{finished:?}");
+        assert!(!finished.stderr.contains("sesame"), "{finished:?}");
+    }
+}
