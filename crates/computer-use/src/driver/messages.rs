@@ -83,7 +83,7 @@ fn count_values(json: &[u8]) -> usize {
 }
 
 /// The id of a reply, and what follows it.
-fn split_id(message: &[u8]) -> Option<(u64, &[u8])> {
+fn split_id(message: &[u8]) -> Option<(Value, &[u8])> {
     let rest = message[..message.len().min(ID_BYTES)].strip_prefix(br#"{"id":"#)?;
     let comma = rest.iter().position(|&byte| byte == b',')?;
     Some((serde_json::from_slice(&rest[..comma]).ok()?, &rest[comma + 1..]))
@@ -135,11 +135,12 @@ mod tests {
     async fn the_driver_cannot_make_us_hold_much() {
         let (answer, noise) = (framed(r#"{"id":1}"#), framed(r#"{"method":"console"}"#));
         let wide =
-            framed(&format!(r#"{{"id":2,"result":[{}0]}}"#, "0,".repeat(MAX_MESSAGE_VALUES)));
-        let refusal = framed(&refusal_of(br#"{"id":2,"#).unwrap().to_string());
+            framed(&format!(r#"{{"id":"a@2","result":[{}0]}}"#, "0,".repeat(MAX_MESSAGE_VALUES)));
+        let refusal = framed(&refusal_of(br#"{"id":"a@2","#).unwrap().to_string());
         let both = [refusal, answer.clone()].concat();
         assert_eq!(passed(&[noise, wide, answer.clone()].concat()).await.0, both);
-        let long = framed(&format!(r#"{{"id":2,"result":"{}"}}"#, "x".repeat(MAX_MESSAGE_BYTES)));
+        let long =
+            framed(&format!(r#"{{"id":"a@2","result":"{}"}}"#, "x".repeat(MAX_MESSAGE_BYTES)));
         assert_eq!(passed(&[long, answer.clone(), vec![0xff; 8]].concat()).await.0, both);
         let object =
             framed(&format!(r#"{{"method":"__create__","params":"{}"}}"#, "x".repeat(1 << 20)));

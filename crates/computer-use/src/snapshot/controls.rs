@@ -11,6 +11,24 @@ use crate::secrecy::shown;
 const MAX_NAME_CHARS: usize = 100;
 const MAX_VALUE_CHARS: usize = 2000;
 const MAX_OPTIONS: usize = 40;
+/// The types of `<input>` that are neither buttons nor plain text.
+const INPUTS: [&str; 15] = [
+    "checkbox",
+    "color",
+    "date",
+    "datetime-local",
+    "email",
+    "file",
+    "month",
+    "number",
+    "password",
+    "radio",
+    "range",
+    "tel",
+    "time",
+    "url",
+    "week",
+];
 const ROLES: [&str; 16] = [
     "button",
     "checkbox",
@@ -119,8 +137,7 @@ impl<'a> Controls<'a> {
             }
             "input" => match node.kind().as_str() {
                 "submit" | "reset" | "button" | "image" => "button",
-                "text" | "search" | "" => "textbox",
-                kind => return Some(kind.replace(|c: char| !c.is_ascii_alphabetic(), "-")),
+                kind => INPUTS.into_iter().find(|&known| known == kind).unwrap_or("textbox"),
             },
             "select" => "select",
             "textarea" => "textarea",

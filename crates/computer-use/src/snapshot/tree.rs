@@ -232,7 +232,8 @@ impl<'a> Tree<'a> {
 
     /// The words in an element, its pictures' among them.
     pub(super) fn words(&self, root: usize) -> String {
-        let is_shown = self.nodes[root].bounds.is_some();
+        // An option's text is never laid out, even where the option is.
+        let is_shown = self.nodes[root].bounds.is_some() && self.nodes[root].tag != "option";
         let mut words = String::new();
         let enters = |node: &Node| !["select", "textarea", "script", "style"].contains(&&*node.tag);
         for (_, node) in self.within(root, MAX_NAME_NODES, enters) {
