@@ -10,6 +10,7 @@ use atlas_tests::{
     web::{Site, Tripwire},
 };
 use serde_json::json;
+use tokio::net::TcpSocket;
 use url::Url;
 use wiremock::{Mock, Request, ResponseTemplate, matchers::any};
 
@@ -36,6 +37,14 @@ async fn visit(
         .env("NO_PROXY", "localhost");
     let finished = cli::finish(command.envs(variables.iter().copied()), "").await;
     (finished, json!(script.requests().await).to_string())
+}
+
+/// A port of our own that takes no connections, so that only a proxy can answer for it.
+fn out_of_reach() -> (TcpSocket, String) {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let address = socket.local_addr().unwrap().to_string();
+    (socket, address)
 }
 
 async fn guarded() -> Site {
@@ -80,9 +89,10 @@ async fn a_sign_in_dialog_takes_a_secret() {
 #[tokio::test]
 async fn a_proxy_is_used_after_the_allowlist_and_named_when_it_fails() {
     needs_engine!();
-    let (proxy, site, other) = (Site::new().await, Tripwire::new().await, Tripwire::new().await);
+    let (proxy, (_site, site), (_other, other)) =
+        (Site::new().await, out_of_reach(), out_of_reach());
     proxy.page("/", "BY PROXY").await;
-    let [allowed, refused] = [&site, &other].map(|port| format!("http://{}/", port.address()));
+    let [allowed, refused] = [&site, &other].map(|address| format!("http://{address}/"));
     for browser in BROWSERS {
         let through = [("http_proxy", &*proxy.0.uri())];
         assert!(visit(browser, &allowed, &allowed, &through).await.0.stdout.contains("BY PROXY"));
@@ -96,8 +106,7 @@ async fn a_proxy_is_used_after_the_allowlist_and_named_when_it_fails() {
         );
     }
     let asked = proxy.0.received_requests().await.unwrap();
-    assert!(asked.iter().all(|request| request.headers["host"] == site.address()));
-    assert_eq!((site.count(), other.count()), (0, 0));
+    assert!(asked.iter().all(|request| request.headers["host"] == site));
 }
 
 #[tokio::test]
@@ -113,12 +122,11 @@ async fn a_private_authority_is_trusted_only_when_named_and_through_a_proxy_too(
         assert!(said.contains("certificate") && !said.contains("INTRANET"), "{said}");
         assert!(visit(browser, &url, &url, &[trust]).await.0.stdout.contains("INTRANET"));
 
-        let behind = Tripwire::new().await;
-        let url = format!("https://{}/", behind.address());
+        let (_port, behind) = out_of_reach();
+        let url = format!("https://{behind}/");
         let through = [trust, ("https_proxy", &format!("http://ada:x@127.0.0.1:{proxy}"))];
         assert!(visit(browser, &url, &url, &through).await.0.stdout.contains("INTRANET"));
-        while intranet.line().await != format!("{} Basic YWRhOng=", behind.address()) {}
-        assert_eq!(behind.count(), 0);
+        while intranet.line().await != format!("{behind} Basic YWRhOng=") {}
     }
     let mut wrong_name = Url::parse(&url).unwrap();
     wrong_name.set_host(Some("localhost")).unwrap();

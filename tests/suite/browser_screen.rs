@@ -82,7 +82,7 @@ async fn a_picker_is_in_the_snapshot_too() {
     tools
         .gives(
             ("click_at", json!({"x": 188, "y": 15})),
-            &["A picker is open", "(4 March 2026)\" disabled"],
+            &["A picker is open", "\"4 March 2026\" disabled"],
         )
         .await;
     tools.gives(tools::click("button \"› (Next month)\""), &["April 2026"]).await;

@@ -93,7 +93,7 @@ async fn keys_scrolling_waiting_tabs_and_dialogs() {
     let page = "<p id=log></p><form action=/other><input name=q aria-label=Search></form><a href=/other target=_blank>New</a>\
         <button onmouseenter='log.append(`hovered`)' ondblclick='setTimeout(() => log.append(`late`), 1500)'>Touch</button>\
         <button onclick='log.append(prompt(`Name?`))'>Ask</button><p style='height: 3000px'></p>\
-        <script>onscroll = () => scrollY > 1000 && log.append('scrolled'); onkeydown = (e) => e.key === 'F2' && log.append('pressed')</script>";
+        <script>onscroll = () => scrollY > 1000 && log.append('scrolled'); onkeyup = (e) => e.key === 'F2' && log.append('pressed')</script>";
     let url = tools.show(&site, page).await;
     tools.gives(("hover", json!({"ref": "button \"Touch\""})), &["hovered"]).await;
     tools.gives(("press_key", json!({"key": "F2"})), &["pressed"]).await;

@@ -40,7 +40,7 @@ fn portal(request: &Request) -> ResponseTemplate {
              <input name=password type=password aria-label=Password><button>Sign in</button></form>",
         ),
         "/orders/1" => page(&format!(
-            "<title>{PASSWORD}</title><a href=2>Next</a><table><tr><td>A-1<td>4.00</table><p>You gave {PASSWORD}"
+            "<a href=2>Next</a><title>{PASSWORD}</title><table><tr><td>A-1<td>4.00</table><p>You gave {PASSWORD}"
         )),
         "/orders/2" => page("<a href=3>Next</a><table><tr><td>A-2<td>7.50</table>"),
         "/orders/3" => page(

@@ -16,5 +16,6 @@ function (wasClicked) {
     return { kind: this.type, value: this.value, min: this.min, max: this.max, options: [] };
   }
   const suggests = this.list?.options.length && this.type !== "range" && !this.readOnly;
-  return wasClicked && suggests && this.matches(":hover") ? { ...list(this.list.options), value: "" } : null;
+  // Without a doctype, a bare `:hover` matches only links.
+  return wasClicked && suggests && this.matches("input:hover") ? { ...list(this.list.options), value: "" } : null;
 }

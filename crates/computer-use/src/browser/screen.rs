@@ -227,6 +227,8 @@ impl Screen {
             }
             _ if !accepted => {}
             (Some(Overlay::SignIn(tab, url)), [user, password]) => {
+                // A page that was refused again meanwhile is about to be let in.
+                lock(&self.inbox.want).take();
                 tab.offer(Credentials::new(&url, user, password)).await?;
                 tab.send("Page.reload", json!({})).await?;
             }

@@ -56,7 +56,7 @@ impl Tab {
         )?;
         // A tab that a page has opened got its first reply before we could listen.
         let status = self.evaluate("performance.getEntriesByType('navigation')[0]?.responseStatus");
-        if status.await? == 401 {
+        if status.await? == 401 && self.last_document().is_none() {
             self.send("Page.reload", json!({})).await?;
         }
         let tree = self.send("Page.getFrameTree", json!({})).await?;

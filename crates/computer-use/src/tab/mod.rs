@@ -103,8 +103,19 @@ impl Tab {
         lock(&self.state).documents.first().map(|(_, url)| url.clone())
     }
 
+    /// For a moment between two pages, Chromium turns some calls away. Those are made again.
     pub(crate) async fn send(&self, method: &str, parameters: Value) -> Result<Value> {
-        Ok(take(self.session.send(method, Some(parameters)).await?, "/result"))
+        let deadline = Instant::now() + SETTLE_TIME;
+        let is_early = |error: &playwright_rs::Error| {
+            error.to_string().contains("Not attached to an active page")
+                && Instant::now() < deadline
+        };
+        loop {
+            match self.session.send(method, Some(parameters.clone())).await {
+                Err(error) if is_early(&error) => sleep(Duration::from_millis(10)).await,
+                reply => return Ok(take(reply?, "/result")),
+            }
+        }
     }
 
     /// Its title, its context and so on. This is answered even while the page is busy.
