@@ -43,6 +43,18 @@ async fn memory_that_runs_out_costs_only_the_largest_process() {
 }
 
 #[tokio::test]
+async fn a_context_that_is_killed_between_steps_does_not_blame_the_next() {
+    needs_engine!();
+    let (workspace, _) = engine::workspace(|limits| limits.with_memory_mb(192)).await;
+    let context = workspace.python(".");
+    assert!(context.run(Request::new("held = b'x' * (120 << 20)")).await.unwrap().ok());
+    said(&workspace, "python3 -c 'b\"x\" * (80 << 20)'").await;
+    let next = context.run(Request::new("1")).await.unwrap();
+    assert!(next.status() == Status::Oom && next.state_lost(), "{next:?}");
+    assert!(context.run(Request::new("1")).await.unwrap().ok());
+}
+
+#[tokio::test]
 async fn a_full_folder_loses_no_file_and_can_be_emptied() {
     needs_engine!();
     let (workspace, _) = engine::workspace(|limits| limits.with_scratch_mb(8)).await;

@@ -66,6 +66,9 @@ class Meters:
         own_us = process_time_ns() // 1000
         return (self.cpu.read() if self.cpu.label else self.cpu.read() // 1000) - own_us
 
+    def is_full(self) -> bool:
+        return self.memory.read() >= self.memory_limit - MARGIN
+
     def end_starvation(self) -> None:
         """Kills the largest process if the container is out of memory in all but name.
 
@@ -73,7 +76,8 @@ class Meters:
         evicted again. The kernel counts that as progress, for so long that the run would time out.
         """
         before, self.faults = self.faults, None
-        if IS_CONTEXT or self.memory.read() < self.memory_limit - MARGIN:
+        kernel_kills = self.oom_kills.read() if before is not None else 0
+        if IS_CONTEXT or not self.is_full():
             return
         table = kernel.read(kernel.CGROUP + "memory.stat", kernel.CGROUP + "memory/memory.stat")
         names = (b"active_file", b"inactive_file", b"pgmajfault")
@@ -84,6 +88,10 @@ class Meters:
         if before is not None and faults - before > STARVING_FAULTS:
             try:
                 largest = int(max(processes.others(), key=resident_pages))
+                # We starve too, so the search can take seconds. If the hog has ended meanwhile, it
+                # has found a bystander.
+                if self.oom_kills.read() != kernel_kills or not self.is_full():
+                    return
                 self.announce(self.own_kills + 1)
                 os.kill(largest, kernel.SIGKILL)
             except (ValueError, ProcessLookupError):

@@ -125,6 +125,10 @@ fn reported(program: &Program, end: &End, mail: &Mail) -> RunResult {
             return Error::invalid(why).into();
         }
         (Some(Refusal::Cancelled), _) => return Error::invalid("the step was cancelled").into(),
+        // A session's worker may have been killed between steps, for what it held already.
+        _ if !end.started && oom && end.worker_was_used && program.size() < 1 << 20 => {
+            out_of_memory()
+        }
         _ if !end.started && oom => return did_not_fit(program),
         _ if !end.started && !end.worker_was_used => {
             return no_verdict("the request could not be loaded");
