@@ -10,7 +10,7 @@ use atlas_tests::{
 use serde_json::Value;
 
 const SHOP: &str = "<a href=?more>More</a><form action=/buy><input name=item aria-label=Item><button>Buy</button></form>\
-    <button onclick='fetch(`/delete`)'>Delete</button>";
+    <button onclick='fetch(`/delete`)'>Delete</button><p id=pay>Pay</p><script>pay.addEventListener('click', () => {})</script>";
 
 #[tokio::test]
 async fn a_person_can_skip_an_action_allow_a_host_and_be_asked_only_before_what_commits() {
@@ -69,7 +69,10 @@ async fn where_the_client_cannot_ask_the_answer_is_no_unless_the_user_chose_othe
         let mut tools = Tools::start(&mut Tools::command(&site, flags)).await;
         tools.show(&site, SHOP).await;
         assert_eq!(tools.attempt(fill("textbox", "tea")).await.is_ok(), fills, "{flags:?}");
-        for sly in [fill("textbox", "tea\n"), ("press_key", serde_json::json!({"key": "Enter"}))] {
+        let press = |key| ("press_key", serde_json::json!({"key": key}));
+        for sly in
+            [fill("textbox", "tea\n"), press("Enter"), press("Tab+Space"), click("clickable")]
+        {
             if !deletes {
                 tools.refuses(sly, "declined").await;
             }

@@ -122,9 +122,44 @@ async fn a_picture_does_not_depend_on_a_secret_that_the_page_shows() {
         let mut tools = with_secret(&site, secret, &[]).await;
         tools.show(&site, &page(shown)).await;
         assert_eq!(tools.snapshot.contains(shown), secret != shown);
-        pictures.push(tools.screenshot().await);
+        let plain = tools.screenshot().await;
+        tools.gives(("press_key", json!({"key": "Ctrl+A"})), &[]).await;
+        let selected = tools.screenshot().await;
+        assert_ne!(plain, selected);
+        // The browser's complaint about an address quotes it.
+        tools.show(&site, "<form><input type=email style='caret-color: transparent'></form>").await;
+        tools.gives(fill("email", "{{WORD}}\n"), &["is not valid"]).await;
+        pictures.push([plain, selected, tools.screenshot().await]);
     }
     assert!(pictures[0] == pictures[1] && pictures[0] != pictures[2]);
+}
+
+#[tokio::test]
+async fn what_was_masked_stays_out_of_later_pictures_and_snapshots() {
+    needs_engine!();
+    let site = Site::new().await;
+    let mut tools = Tools::new(&site).await;
+    let form = |value| {
+        format!(
+            "<input aria-label=Note value='{value}'><input aria-label=CVV><input aria-label=Order value=7654321>\
+                 <button onclick='prompt(`Your PIN?`)'>Next</button>"
+        )
+    };
+    let mut pictures = Vec::new();
+    for (card, code) in [("4111 1111 1111 1111", "123"), ("5500 0000 0000 0004", "987")] {
+        tools.show(&site, &form("")).await;
+        tools.gives(fill("textbox \"Note\"", card), &[]).await;
+        // The site sends the form back, with the card in it.
+        tools.show(&site, &form(card)).await;
+        tools
+            .gives(fill("textbox \"CVV\"", code), &["\"Note\" filled", "\"CVV\" filled", "7654321"])
+            .await;
+        tools.gives(("click_at", json!({"x": 600, "y": 600})), &[]).await;
+        pictures.push(tools.screenshot().await);
+    }
+    assert!(pictures[0] == pictures[1]);
+    tools.gives(click("button"), &[]).await;
+    tools.gives(fill("textbox", "word"), &["\"Your PIN?\" filled"]).await;
 }
 
 #[tokio::test]

@@ -82,11 +82,6 @@ impl Context {
         self.approve(Question::to_allow(pattern, url).with_element(why)).await.then_some(pattern)
     }
 
-    /// Whether [`approve`](Self::approve) would wait for a person, during which a page can change.
-    pub fn would_ask_a_person(&self, question: &Question) -> bool {
-        !question.is_covered_by(&lock(&self.0.trusted)) && self.0.approver.asks_a_person(question)
-    }
-
     /// Records that the allowlist refused a connection.
     pub fn blocked(&self, refusal: Refusal) {
         self.emit(Event::Blocked { refusal });

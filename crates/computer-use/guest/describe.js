@@ -32,19 +32,18 @@ function () {
   const submits = element.form && element.matches("input, button");
   const action = element.getAttribute("formaction") ?? element.form?.getAttribute("action") ?? "";
 
-  // A script can make any button pay or delete, so only what plainly just leads or opens is let off.
+  // A script can make anything pay or delete, so only what plainly just leads or opens is let off.
   const leads = element.matches("a[href]:not([href=''], [href='#'], [href^='javascript:' i], [onclick], [role=button], [data-method], [data-turbo-method])");
   const opens = element.matches("[aria-expanded], [aria-haspopup], [popovertarget]") && !(submits && element.type === "submit");
   const chooses = isField || isToggle || element.matches(`option, summary, ${choices}`) || (element.localName === "label" && element.control?.type !== "submit");
   const style = getComputedStyle(element);
-  const looksLive = isWidget || style.cursor === "pointer" || element.closest("[onclick]") || element.localName.includes("-") || element.localName === "canvas";
   const words = [element.name, element.id, label, labelledBy, element.ariaLabel, element.placeholder, element.title];
   return {
     kind: element.localName === "input" ? `${element.type} input` : element.localName,
     name: names.map(text).find(Boolean) ?? "",
     leads_to: text(String((submits ? URL.parse(action, document.baseURI) : element.href) ?? "")),
     origin: self.origin,
-    commits: Boolean(looksLive) && !leads && !opens && !chooses,
+    commits: !element.matches("html, body") && !leads && !opens && !chooses,
     is_widget: isWidget,
     is_multiline: element.localName === "textarea" || isEditor,
     is_locked: element.matches(":disabled") || element.readOnly === true,

@@ -1,7 +1,7 @@
 //! Brings what pages download out of the container, or says why not.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, VecDeque},
     future::ready,
     io::Write,
     path::PathBuf,
@@ -43,6 +43,8 @@ struct Saver {
     out: Option<OutDir>,
     inbox: Arc<Inbox>,
     running: watch::Sender<Running>,
+    /// Each event is handled in a task of its own, so an end may be heard before its beginning.
+    early_ends: VecDeque<Event>,
     files: usize,
     bytes: u64,
 }
@@ -79,8 +81,17 @@ impl Downloads {
         session.send("Browser.setDownloadBehavior", Some(behaviour)).await?;
         let (running, watched) = watch::channel(Running::new());
         let downloads = Self { running: watched, overdue: Mutex::default(), inbox: inbox.clone() };
-        let mut saver =
-            Saver { session, context, workspace, out, inbox, running, files: 0, bytes: 0 };
+        let mut saver = Saver {
+            session,
+            context,
+            workspace,
+            out,
+            inbox,
+            running,
+            early_ends: VecDeque::new(),
+            files: 0,
+            bytes: 0,
+        };
         let save = async move {
             while let Some(event) = heard.recv().await {
                 saver.hear(event).await;
@@ -112,10 +123,22 @@ struct Event {
 }
 
 impl Saver {
-    async fn hear(&mut self, Event { id, state, name, bytes }: Event) {
-        if state.is_empty() {
-            return self.begin(id, safe_name(&self.inbox.shown(&name, 255))).await;
+    async fn hear(&mut self, event: Event) {
+        if event.state.is_empty() {
+            self.begin(event.id.clone(), safe_name(&self.inbox.shown(&event.name, 255))).await;
+            let at = self.early_ends.iter().position(|end| end.id == event.id);
+            if let Some(end) = at.and_then(|at| self.early_ends.remove(at)) {
+                self.advance(end).await;
+            }
+        } else if self.running.borrow().contains_key(&event.id) {
+            self.advance(event).await;
+        } else if event.state != "inProgress" {
+            self.early_ends.truncate(MAX_FILES);
+            self.early_ends.push_front(event);
         }
+    }
+
+    async fn advance(&mut self, Event { id, state, bytes, .. }: Event) {
         let Some(name) = self.running.borrow().get(&id).cloned() else { return };
         let saved = match state.as_str() {
             _ if bytes > self.room() => Err(too_large()),

@@ -17,6 +17,7 @@ use url::Url;
 use crate::{lock, secrecy, settings::TRUST};
 
 const MAX_NOTICES: usize = 20;
+const MAX_NUMBERS: usize = 100;
 
 /// An element, for as long as its document lasts.
 #[derive(Debug, Clone, PartialEq)]
@@ -42,12 +43,15 @@ pub(crate) struct Inbox {
     /// When a page last opened a tab that has not yet appeared.
     pub(crate) tab_opened: Mutex<Option<Instant>>,
     notices: Mutex<Vec<Message>>,
+    /// Once any text has been masked, the long numbers in such text. A form may show them again.
+    pub(crate) masked_numbers: Mutex<Option<Vec<String>>>,
 }
 
 impl Inbox {
     pub(crate) fn new(proxy: Arc<Proxy>, secrets: Secrets) -> Self {
-        let (dialogs, dialog_opened, want, tab_opened, notices) = Default::default();
-        Self { proxy, secrets, dialogs, dialog_opened, want, tab_opened, notices }
+        let (dialogs, dialog_opened, want, tab_opened, notices, masked_numbers) =
+            Default::default();
+        Self { proxy, secrets, dialogs, dialog_opened, want, tab_opened, notices, masked_numbers }
     }
 
     pub(crate) fn add_dialog(&self, dialog: Dialog) {
@@ -95,6 +99,13 @@ impl Inbox {
     /// For a caller that has had the same as an error.
     pub(crate) fn forget_failed_loads(&self) {
         lock(&self.notices).retain(|notice| !notice.to_string().starts_with("cannot open"));
+    }
+
+    pub(crate) fn note_masked(&self, text: &str) {
+        let mut numbers = lock(&self.masked_numbers);
+        let numbers = numbers.get_or_insert_default();
+        numbers.splice(0..0, secrecy::long_numbers(text));
+        numbers.truncate(MAX_NUMBERS);
     }
 
     pub(crate) fn shown(&self, text: &str, most_chars: usize) -> String {

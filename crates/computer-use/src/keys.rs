@@ -106,9 +106,30 @@ pub(crate) fn only_moves(keys: &[String]) -> bool {
     keys.iter().all(|key| MOVES.iter().any(|start| key.starts_with(start)))
 }
 
+/// Whether a chord may do more than edit or move in what has the focus: a page's own shortcut, or
+/// one key that moves the focus and another that presses what it finds.
+pub(crate) fn may_be_a_command(keys: &[String]) -> bool {
+    const EDITS: &[&str] = &["KeyA", "KeyC", "KeyV", "KeyX", "KeyY", "KeyZ", "Backspace", "Delete"];
+    let rest: Vec<_> = keys.iter().map(String::as_str).filter(|&key| key != "Shift").collect();
+    match rest[..] {
+        [] | [_] => false,
+        ["Control", key] => !EDITS.contains(&key) && !only_moves(&[key.into()]),
+        _ => true,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_chord_that_edits_or_moves_is_no_command() {
+        let is_command = |name: &str| may_be_a_command(&chord(&[name.into()]).unwrap());
+        assert!(
+            ["Tab+Space", "Tab+Enter", "Alt+S", "Ctrl+S", "Ctrl+Enter"].into_iter().all(is_command)
+        );
+        assert!(!["Shift+Tab", "Ctrl+A", "Ctrl+Shift+Left", "Shift+B"].into_iter().any(is_command));
+    }
 
     #[test]
     fn names_are_read_in_any_case() {

@@ -20,8 +20,9 @@ const SECRET_WORDS: &str = r"(?ix)
 const PUBLIC_CODES: &str = r"(?i)(zip|post|postal|country|area|promo|product|source).?code";
 
 #[allow(clippy::unwrap_used)]
-static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
-    [SECRET_WORDS, PUBLIC_CODES, "([a-z])([A-Z])"].map(|pattern| Regex::new(pattern).unwrap())
+static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+    [SECRET_WORDS, PUBLIC_CODES, "([a-z])([A-Z])", r"\d(?:[ -]?\d){5,}"]
+        .map(|pattern| Regex::new(pattern).unwrap())
 });
 
 /// What a page says of a place to type in.
@@ -44,7 +45,7 @@ impl Field {
     }
 
     pub(crate) fn is_secret(&self) -> bool {
-        let [secret, public, humps] = &*PATTERNS;
+        let [secret, public, humps, _] = &*PATTERNS;
         let words = humps.replace_all(&self.words, "$1 $2");
         let autocomplete = self.autocomplete.to_lowercase();
         self.kind == "password"
@@ -60,8 +61,15 @@ impl Field {
         let is_number = text.chars().all(|c| c.is_numeric() || c.is_whitespace() || c == '-');
         let digits = text.chars().filter(|c| c.is_numeric()).count();
         let is_date = matches!(text.trim().as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, _]);
-        self.is_secret() || (is_number && digits >= 6 && !is_date && !self.is_picked())
+        let has_card = long_numbers(text).any(|number| number.len() >= 13);
+        self.is_secret() || has_card || (is_number && digits >= 6 && !is_date && !self.is_picked())
     }
+}
+
+/// The digits of each number that has six or more.
+pub(crate) fn long_numbers(text: &str) -> impl Iterator<Item = String> {
+    let [.., number] = &*PATTERNS;
+    number.find_iter(text).map(|found| found.as_str().replace([' ', '-'], ""))
 }
 
 /// A part of what a model types.
@@ -151,6 +159,7 @@ mod tests {
             (Some(&plain), "ada\t{{PW}}\n", "ada\t{{PW}}\n"),
             (Some(&plain), "hush {{OTHER}}", "{{PW}} {{OTHER}}"),
             (Some(&plain), "4111 1111 1111 1111", MASK),
+            (Some(&plain), "4111111111111111 12/28", MASK),
             (Some(&plain), "493817\tx", MASK),
             (Some(&short), "abword", "ab••••••••"),
             (None, "x{{PW}}", "••••••••{{PW}}"),

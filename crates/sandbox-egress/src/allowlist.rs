@@ -113,6 +113,10 @@ impl Allowlist {
             Err(refusal) if refusal.allow.is_none() => Vec::new(),
             found => found?,
         };
+        // To a proxy on another machine, our loopback would mean its own.
+        if addresses.iter().any(|address| address.ip().is_loopback()) && !upstream.is_local() {
+            return Ok(Route::Direct(addresses));
+        }
         for address in addresses.into_iter().filter(|address| !is_public(address.ip())).take(4) {
             if let Ok(Ok(_)) = timeout(NEARBY_TIME, TcpStream::connect(address)).await {
                 return Ok(Route::Direct(vec![address]));
@@ -345,6 +349,14 @@ mod tests {
         ] {
             assert!(Allowlist::new().allow(bad).is_err(), "{bad}");
         }
+    }
+
+    #[tokio::test]
+    async fn loopback_is_never_left_to_a_proxy_on_another_machine() {
+        let upstreams = Some(Arc::new(Matcher::builder().all("http://proxy.test:3128").build()));
+        let list = Allowlist { upstreams, ..Allowlist::new().allow("127.0.0.1:8000").unwrap() };
+        let route = list.route(&"http://127.0.0.1:8000/".parse().unwrap()).await;
+        assert!(matches!(route, Ok(Route::Direct(_))));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! A company's proxy, which stands between this machine and the sites.
 
-use std::io;
+use std::{io, net::IpAddr};
 
 use http_body_util::Empty;
 use hyper::{Request, body::Bytes, client, header, upgrade::Upgraded};
@@ -14,6 +14,11 @@ impl Upstream {
     pub(crate) fn address(&self) -> String {
         let uri = self.0.uri();
         format!("{}:{}", uri.host().unwrap_or_default(), uri.port_u16().unwrap_or(80))
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        let host = self.0.uri().host().unwrap_or_default().trim_matches(['[', ']']);
+        host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
     }
 
     pub(crate) async fn connect(&self) -> io::Result<TcpStream> {

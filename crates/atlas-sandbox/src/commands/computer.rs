@@ -35,6 +35,10 @@ pub(crate) struct Computer {
     #[arg(long, value_enum, default_value = "computer")]
     tools: Tools,
 
+    /// Whether --tools functions shows the model screenshots [default: true if its name starts with gpt-]
+    #[arg(long, value_name = "true|false")]
+    images: Option<bool>,
+
     #[command(flatten)]
     browser: BrowserArgs,
 
@@ -69,8 +73,13 @@ enum Tools {
 impl Computer {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
         let name = env::var("ATLAS_CU_MODEL").ok().filter(|name| !name.is_empty());
-        let model =
-            self.agent.model(|model| model.model(name.as_deref().unwrap_or(DEFAULT_MODEL)))?;
+        let model = self.agent.model(|model| {
+            let model = model.model(name.as_deref().unwrap_or(DEFAULT_MODEL));
+            match self.images {
+                Some(takes_images) => model.takes_images(takes_images),
+                None => model,
+            }
+        })?;
         let (allowlist, uploads) = (self.web.allowlist()?, self.files.open()?);
         let task = self.browser.secrets()?.hide(&self.task);
         let out = self.out.map(OutDir::create).transpose()?;

@@ -86,6 +86,9 @@ async fn plan_fill<'a>(
     // Its tabs do not leave the field.
     let plain = secrecy::plain_bytes(&text.replace('\t', " "), field, true);
     let shown = secrecy::masked(text, plain, secrets) + if submits { "\n" } else { "" };
+    if plain < text.len() {
+        browser.inbox().note_masked(&text[plain..]);
+    }
     let words = if submits { "type, and press Enter" } else { "type" };
     let question = ask(browser, words, &target).await?.with_text(&shown);
     Ok(Plan {
@@ -135,6 +138,9 @@ async fn plan_action(browser: &Browser, action: Action) -> Result<Plan<'static>,
     }
     let (target, secrets) = (browser.target(&action).await?, &browser.inbox().secrets);
     let shown = masked(&action, target.element.as_ref(), secrets);
+    if shown != action {
+        browser.inbox().note_masked(if let Kind::Type { text } = &action.kind { text } else { "" });
+    }
     let mut summary = shown.to_string();
     let mut question = ask(browser, &summary, &target).await?;
     if let Kind::Type { text } = &shown.kind {
@@ -201,6 +207,7 @@ fn commits(action: &Action, keys: &[String], target: &Target, secrets: &Secrets)
                 || (first.contains(['\n', '\r']) && element.kind != "textarea")
                 || rest.contains(['\n', '\r', ' '])
         }
+        (Kind::Keypress, _) if keys::may_be_a_command(keys) => true,
         (Kind::Keypress, _) if keys.iter().any(|key| key == "Enter") => {
             presses || element.kind != "a"
         }

@@ -15,9 +15,8 @@ use super::{
 };
 use crate::{Browser, browser::Upload, lock};
 
-/// A page can ask for many hosts, and neither a person nor a model can bear to hear of them all.
-const MAX_HOSTS_ASKED: usize = 5;
-const MAX_HOSTS_TOLD: usize = 10;
+/// A page can ask for many hosts, and neither a person nor a model can bear to hear of all at once.
+const MAX_HOSTS_A_TURN: usize = 5;
 
 /// Why something was not done.
 pub(crate) enum Stop {
@@ -175,14 +174,16 @@ impl<'a> Turn<'a> {
 
     /// Tells whether any of the hosts that were refused is now allowed.
     async fn decide_hosts(&mut self, url: &str) -> bool {
-        let blocked = self.memory.blocked.as_ref();
-        let refusals = blocked.map(|blocked| std::mem::take(&mut lock(blocked).untold));
+        let Some(blocked) = &self.memory.blocked else { return false };
+        let refusals: Vec<_> = {
+            let untold = &mut lock(blocked).untold;
+            // The page itself matters more than what earlier pages wanted.
+            untold.sort_by_key(|refusal| !refusal.allow().is_some_and(|host| url.contains(host)));
+            untold.drain(..untold.len().min(MAX_HOSTS_A_TURN)).collect()
+        };
         let (inbox, mut is_any_allowed) = (self.browser.inbox(), false);
-        for (number, refusal) in refusals.iter().flatten().take(MAX_HOSTS_TOLD).enumerate() {
-            let mut pattern = None;
-            if number < MAX_HOSTS_ASKED {
-                pattern = self.context.ask_to_allow(refusal, &inbox.shown_url(url, 2000)).await;
-            }
+        for refusal in &refusals {
+            let pattern = self.context.ask_to_allow(refusal, &inbox.shown_url(url, 2000)).await;
             match pattern.filter(|pattern| inbox.proxy.allow(pattern).is_ok()) {
                 Some(pattern) => {
                     is_any_allowed = true;

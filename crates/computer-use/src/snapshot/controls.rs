@@ -261,7 +261,7 @@ impl<'a> Controls<'a> {
             let names = ["aria-label", "title", "name", "id", "class", "href"];
             names.into_iter().find_map(|name| {
                 let value = node.attribute(name).filter(|value| !value.trim().is_empty())?;
-                Some(format!("{name}={}", short(Some(value)).replace(' ', ".")))
+                Some(format!("{name}={}", self.secrets.hide(&short(Some(value))).replace(' ', ".")))
             })
         })
     }

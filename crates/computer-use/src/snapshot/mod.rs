@@ -1,19 +1,20 @@
 //! A page as text, for a model that need not see.
 
 mod controls;
+mod cover;
 mod tree;
 mod writer;
 
 use serde::Deserialize;
 use serde_json::json;
 
+pub(crate) use self::cover::cover_secrets;
 use self::{
     tree::{MAX_NODES, STYLES, Table, Tree},
     writer::{Writer, Written},
 };
 use crate::{
     fault::{Fault, Result, refused},
-    inbox::Node,
     tab::Tab,
 };
 
@@ -51,6 +52,7 @@ impl Snapshot {
         let mut known = tab.known().await?;
         let table = table(tab).await?;
         let Some(tree) = Tree::new(&table) else { return too_large() };
+        cover::mark_masked_numbers(tab, &tree, &mut known);
         let written = Writer::new(&tree, &tab.inbox.secrets).write(&mut known, next, anchor);
         tab.remember(known);
         Ok(Self { title: tab.inbox.shown(tree.title, 200), written })
@@ -109,28 +111,4 @@ fn pieces(mut line: &str) -> Vec<&str> {
     }
     pieces.push(line);
     pieces
-}
-
-/// Blacks out each secret that a page shows, before its picture is taken.
-pub(crate) async fn cover_secrets(tab: &Tab) -> Result<()> {
-    let secrets = &tab.inbox.secrets;
-    if secrets.hosts().next().is_none() {
-        return Ok(());
-    }
-    let table = table(tab).await?;
-    let Some(tree) = Tree::new(&table) else { return too_large() };
-    let mut exposed = Vec::new();
-    for node in tree.nodes.iter().filter(|node| !node.is_dotted()) {
-        let units = |bytes: usize| node.text[..bytes].encode_utf16().count();
-        let found = secrets.find(node.text).into_iter().take(1000);
-        let ranges: Vec<_> = found.map(|found| [units(found.start), units(found.end)]).collect();
-        let in_option = node.parent.is_some_and(|parent| tree.nodes[parent].tag == "option");
-        if !ranges.is_empty() && (node.bounds.is_some() || in_option) {
-            exposed.push((Node { id: node.id, frame: node.frame.into() }, json!(ranges)));
-        }
-    }
-    for (node, ranges) in exposed {
-        tab.call(&tab.object(&node).await?, include_str!("../../guest/cover.js"), [ranges]).await?;
-    }
-    Ok(())
 }

@@ -115,6 +115,10 @@ impl<'a> Node<'a> {
         !matches!(self.style("-webkit-text-security"), "" | "none")
     }
 
+    pub(super) fn is_filled_in(&self) -> bool {
+        ["input", "textarea"].contains(&&*self.tag) && !self.text.is_empty()
+    }
+
     pub(super) fn is_text(&self) -> bool {
         self.tag == "#text" || self.tag.starts_with("::")
     }

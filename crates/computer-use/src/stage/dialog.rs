@@ -29,7 +29,7 @@ fn dialog(title: &str, body: Markup, yes: &str, can_cancel: bool) -> Markup {
 pub(crate) fn of_script(kind: &str, message: &str, default: &str) -> Markup {
     let body = html! {
         p { (if kind == "beforeunload" { "Leave this page?" } else { message }) }
-        @if kind == "prompt" { input name="value" value=(default); }
+        @if kind == "prompt" { input name="value" value=(default) aria-label=(message); }
     };
     dialog("This page says", body, "OK", kind != "alert")
 }

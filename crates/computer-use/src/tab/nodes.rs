@@ -61,7 +61,12 @@ impl Tab {
         let json = self.call(object, include_str!("../../guest/describe.js"), []).await?;
         let mut element: Element = serde_json::from_value(json)?;
         element.name = self.inbox.shown(&element.name, 200);
-        element.complaint = self.inbox.shown(&element.complaint, 200);
+        element.complaint = match &element.field {
+            Some(field) if field.is_secret() && !element.complaint.is_empty() => {
+                "its value is not valid".into()
+            }
+            _ => self.inbox.shown(&element.complaint, 200),
+        };
         element.leads_to = self.inbox.shown_url(&element.leads_to, 2000);
         Ok(element)
     }
