@@ -46,8 +46,8 @@ async fn what_is_refused_or_never_becomes_a_page_is_told_and_the_run_goes_on() {
         ("<a href=guide.pdf>a</a>", Some("downloads are off")),
         ("<a href=guide.pdf target=_blank>a</a>", Some("downloads are off")),
         ("<button onclick='window.open(`guide.pdf`)'></button>", Some("downloads are off")),
-        ("<a href=nothing target=_blank>a</a>", None),
-        ("<a href=never target=_blank>a</a>", None),
+        ("<a href=nothing target=_blank>a</a>", Some("no page yet")),
+        ("<a href=never target=_blank>a</a>", Some("no page yet")),
         ("<input type=file>", Some("none to upload")),
         ("<a href=mailto:a@a.test>a</a>", Some("only http and https")),
         ("<button onclick='print()'></button>", Some("printed")),
@@ -55,6 +55,7 @@ async fn what_is_refused_or_never_becomes_a_page_is_told_and_the_run_goes_on() {
             "<button onclick='navigator.clipboard.writeText(`x`).then(() => fetch(`/copied`))'></button>",
             None,
         ),
+        ("<a href=missing>a</a>", Some("the error 404")),
     ];
     let start = site.page("/", &format!("{ROWS}{}", rows.map(|(html, _)| html).concat())).await;
     let calls = (0..rows.len() as u32).map(|row| acts(json!([browser::click(5, 10 + 50 * row)])));

@@ -112,9 +112,13 @@ async fn a_secret_is_typed_on_no_other_site() {
 async fn a_picture_does_not_depend_on_a_secret_that_the_page_shows() {
     needs_engine!();
     let site = Site::new().await;
-    let page = |word| {
+    let page = |word: &str| {
         format!(
-            "<body style='font: 20px monospace'>It is {word}. <input value={word}><textarea>{word}</textarea>"
+            "<body style='font: 20px monospace'>It is {word}. <input value={word}><textarea>{word}</textarea>\
+             <input placeholder={word}><img src=none alt={word}><p><b>{}</b>{}<p data-word={word} id=after></p>\
+             <select><option>{word}</select><style>#after::after {{ content: attr(data-word) }}</style>",
+            &word[..2],
+            &word[2..]
         )
     };
     let mut pictures = Vec::new();
@@ -132,6 +136,39 @@ async fn a_picture_does_not_depend_on_a_secret_that_the_page_shows() {
         pictures.push([plain, selected, tools.screenshot().await]);
     }
     assert!(pictures[0] == pictures[1] && pictures[0] != pictures[2]);
+}
+
+#[tokio::test]
+async fn a_page_that_keeps_redrawing_a_secret_never_shows_it() {
+    needs_engine!();
+    let site = Site::new().await;
+    let mut pictures = Vec::new();
+    for word in ["sesame", "barley"] {
+        let mut tools = with_secret(&site, word, &[]).await;
+        let page = format!(
+            "<p id=p></p><script>setInterval(() => p.innerHTML = '<b>{word}</b>', 5)</script>"
+        );
+        tools.show(&site, &page).await;
+        pictures.push(tools.screenshot().await);
+        tools.gives(("snapshot", json!({})), &["{{WORD}}"]).await;
+    }
+    assert!(pictures[0] == pictures[1]);
+}
+
+#[tokio::test]
+async fn a_secret_fills_a_row_of_boxes_and_is_never_cut_or_misnamed_in_silence() {
+    needs_engine!();
+    let site = Site::new().await;
+    let mut tools = with_secret(&site, "4821", &[]).await;
+    let boxes = "<input name=d maxlength=1 oninput='nextElementSibling.focus()'>".repeat(4);
+    let page = format!(
+        "<form method=post action=/code>{boxes}<button>Go</button></form><input type=password maxlength=3>"
+    );
+    tools.show(&site, &page).await;
+    tools.refuses(fill("password", "{{ WORD }}"), "there is {{WORD}}").await;
+    tools.refuses(fill("password", "{{WORD}}"), "longer than its field").await;
+    tools.gives(fill("textbox", "{{WORD}}\n"), &[]).await;
+    assert_eq!(site.requests_to("/code").await[0].body, b"d=4&d=8&d=2&d=1");
 }
 
 #[tokio::test]

@@ -1,9 +1,14 @@
-// Blacks out ranges of a text, or turns a field to dots, without changing what the page says.
+// Blacks out ranges of a text, or turns an element to dots, without changing what a form would send.
 function (ranges) {
-  const field = this.nodeType === Node.ELEMENT_NODE ? this : this.parentElement?.closest("select, textarea");
-  // The browser's bubble of complaint would quote the value.
-  field?.addEventListener("invalid", (event) => event.preventDefault());
-  if (field) return field.style.setProperty("-webkit-text-security", "disc", "important");
+  if (this.nodeType === Node.ELEMENT_NODE) {
+    const element = this.closest("select") ?? this;
+    // The browser's bubble of complaint would quote a field's value.
+    element.addEventListener("invalid", (event) => event.preventDefault());
+    for (const hint of ["placeholder", "alt"]) {
+      if (element.hasAttribute(hint) && !element.value) return element.setAttribute(hint, "••••••••");
+    }
+    return element.style.setProperty("-webkit-text-security", "disc", "important");
+  }
   const covers = (globalThis[Symbol.for("covers")] ??= new CSSStyleSheet());
   // A selection is painted over any other highlight, so it must take its colour from that.
   covers.replaceSync(`

@@ -135,6 +135,9 @@ impl Inbox {
             None if code.contains("CERT") => {
                 format!("its certificate is not valid for this host and date ({code})").into()
             }
+            None if code.contains("CACHE_MISS") => {
+                "it was the answer to a form, and a reload would send that form again".into()
+            }
             None if code.contains("SSL") => {
                 format!("no secure connection was made ({code}); check that it speaks https").into()
             }

@@ -93,6 +93,13 @@ pub(crate) fn pieces<'a>(mut text: &'a str, secrets: &'a Secrets) -> Vec<Piece<'
     pieces
 }
 
+/// Whether a text is meant as a placeholder, and names none of the secrets that there are.
+pub(crate) fn misnames(text: &str, secrets: &Secrets) -> bool {
+    let is_braced = |text: &str| text.trim().starts_with("{{") && text.trim().ends_with("}}");
+    secrets.hosts().next().is_some()
+        && matches!(pieces(text, secrets)[..], [Piece::Text(text)] if is_braced(text))
+}
+
 /// How much of the start of some keystrokes is sure to go into `field`, and may be shown.
 pub(crate) fn plain_bytes(keys: &str, field: Option<&Field>, is_multiline: bool) -> usize {
     let Some(field) = field else { return 0 };

@@ -13,6 +13,7 @@ use crate::{
     action::{Kind, Point},
     fault::{self, Fault, refused, within},
     inbox::Node,
+    secrecy,
     tab::{Element, Object, Tab},
 };
 
@@ -46,6 +47,9 @@ impl Screen {
         };
         match (found.await, node) {
             (Some(object), Some(node)) => Ok((tab, node, object)),
+            (None, Some(_)) => refused(format!(
+                "the page has removed or replaced {reference:.40}; take a new snapshot"
+            )),
             _ => refused(format!(
                 "{reference:.40} is not in the latest snapshot; give a reference from that, such as e12"
             )),
@@ -122,6 +126,12 @@ impl Browser {
     ) -> fault::Result<Target> {
         let overlay = screen.overlay.clone().filter(|_| tab.is_stage());
         if let (Some(element), Some(text)) = (&element, text) {
+            let (secrets, field) = (&tab.inbox.secrets, element.field.as_ref());
+            if field.is_some_and(|field| field.is_secret()) && secrecy::misnames(text, secrets) {
+                let names: Vec<_> =
+                    secrets.hosts().map(|(name, _)| format!("{{{{{name}}}}}")).collect();
+                return refused(format!("there is no such secret; there is {}", names.join(", ")));
+            }
             let site = overlay.as_ref().and_then(Overlay::site_for_secrets);
             self.check_secrets(tab, text, site.map_or(&element.origin, url::Url::as_str))?;
         }

@@ -7,13 +7,13 @@ use serde_json::json;
 
 use super::{
     Browser, CALL_TIME, LOAD_TIME,
-    screen::{Screen, Since, picture},
+    screen::{Screen, Since},
 };
 use crate::{
     action::{Point, SCREEN},
     fault::{self, Fault, refused, within},
     lock,
-    snapshot::Snapshot,
+    snapshot::{Snapshot, picture},
     stage::picker::Picker,
     tab::Tab,
 };

@@ -30,6 +30,7 @@ use crate::{
     driver::Driver,
     fault::{self, Fault, within},
     inbox::Inbox,
+    lock,
     tab::Tab,
 };
 
@@ -141,6 +142,9 @@ impl Browser {
     /// something that the browser would not do. It waits up to 10 s for downloads to end.
     pub async fn notices(&self) -> Vec<Message> {
         self.0.downloads.wait().await;
+        if lock(&self.0.inbox.tab_opened).take().is_some() {
+            self.0.inbox.notice("A new tab has no page yet; wait, if you expect one or a download");
+        }
         self.0.inbox.take_notices()
     }
 

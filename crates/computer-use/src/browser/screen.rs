@@ -17,7 +17,7 @@ use crate::{
     fault::{Result, within},
     inbox::{Inbox, Node, Want},
     lock,
-    snapshot::cover_secrets,
+    snapshot::picture,
     stage::{self, Answer, dialog, picker::Picker},
     tab::{STAGE, Tab},
 };
@@ -68,11 +68,6 @@ pub(super) struct Screen {
 pub(super) fn context_options() -> BrowserContextOptionsBuilder {
     let (width, height) = SCREEN;
     BrowserContextOptions::builder().viewport(Viewport { width, height }).locale("en-US".into())
-}
-
-pub(super) async fn picture(tab: Tab) -> Result<Vec<u8>> {
-    cover_secrets(&tab).await?;
-    tab.capture().await
 }
 
 impl Screen {

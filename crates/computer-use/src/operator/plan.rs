@@ -142,6 +142,9 @@ async fn plan_action(browser: &Browser, action: Action) -> Result<Plan<'static>,
         browser.inbox().note_masked(if let Kind::Type { text } = &action.kind { text } else { "" });
     }
     let mut summary = shown.to_string();
+    if Shortcut::of(&action.kind, &keys) == Some(Shortcut::Reload) {
+        summary += ", to reload, which sends again any form that led here";
+    }
     let mut question = ask(browser, &summary, &target).await?;
     if let Kind::Type { text } = &shown.kind {
         summary += &format!(" {:?}", format!("{text:.200}"));
@@ -200,12 +203,12 @@ fn commits(action: &Action, keys: &[String], target: &Target, secrets: &Secrets)
         // A reload can send a form again.
         (_, Some(shortcut)) => shortcut == Shortcut::Reload,
         (Kind::Type { text }, _) => {
-            let (first, rest) = text.split_once('\t').unwrap_or((text, ""));
+            let (_, rest) = text.split_once('\t').unwrap_or_default();
             // Outside a field, any key may be a shortcut. After a tab, a space may press a button.
             element.field.is_none()
                 || has_secret(text, secrets)
-                || (first.contains(['\n', '\r']) && element.kind != "textarea")
-                || rest.contains(['\n', '\r', ' '])
+                || text.contains(['\n', '\r'])
+                || rest.contains(' ')
         }
         (Kind::Keypress, _) if keys::may_be_a_command(keys) => true,
         (Kind::Keypress, _) if keys.iter().any(|key| key == "Enter") => {

@@ -8,7 +8,7 @@ mod writer;
 use serde::Deserialize;
 use serde_json::json;
 
-pub(crate) use self::cover::cover_secrets;
+pub(crate) use self::cover::picture;
 use self::{
     tree::{MAX_NODES, STYLES, Table, Tree},
     writer::{Writer, Written},

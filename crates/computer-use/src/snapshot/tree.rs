@@ -4,7 +4,7 @@
 
 use serde::Deserialize;
 
-use crate::secrecy::Field;
+use crate::{inbox, secrecy::Field};
 
 pub(super) const STYLES: [&str; 9] = [
     "display",
@@ -113,6 +113,10 @@ impl<'a> Node<'a> {
 
     pub(super) fn is_dotted(&self) -> bool {
         !matches!(self.style("-webkit-text-security"), "" | "none")
+    }
+
+    pub(super) fn address(&self) -> inbox::Node {
+        inbox::Node { id: self.id, frame: self.frame.into() }
     }
 
     pub(super) fn is_filled_in(&self) -> bool {

@@ -8,7 +8,7 @@ use super::{
     controls::Controls,
     tree::{Node, Tree, is_icon},
 };
-use crate::{inbox, secrecy::MASK, tab::Known};
+use crate::{secrecy::MASK, tab::Known};
 
 const MAX_BYTES: usize = 4 << 20;
 /// A table's row with no more text than this stays on one line.
@@ -96,9 +96,7 @@ impl<'a> Writer<'a> {
                     *next += 1;
                     *next
                 });
-                known
-                    .references
-                    .insert(number, inbox::Node { id: node.id, frame: node.frame.into() });
+                known.references.insert(number, node.address());
                 known.secret.extend(control.is_secret.then_some(node.id));
                 self.mark(&format!("[e{number} {}]", control.words));
                 if control.is_whole {

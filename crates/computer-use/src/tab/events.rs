@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use agent_tools::Credentials;
+use sandbox_egress::Proxy;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 use url::Url;
@@ -146,6 +147,12 @@ impl Tab {
             || Url::parse(&self.page.url()).is_ok_and(|page| page.origin() == url.origin());
         if response["status"] == 401 && asks_for_password && is_own {
             self.want(Want::SignIn(url));
+        } else if let Some(status @ 400..) = response["status"].as_u64()
+            && event["frameId"] == self.frame
+            && response["headers"][Proxy::OWN_REPLY].is_null()
+        {
+            let url = self.inbox.shown_url(url.as_str(), 200);
+            self.inbox.notice(format!("{url} answered with the error {status}"));
         }
     }
 

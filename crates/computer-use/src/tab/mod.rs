@@ -130,7 +130,11 @@ impl Tab {
     }
 
     async fn evaluate(&self, script: &str) -> Result<Value> {
-        let world = self.world(&self.frame).await?;
+        self.evaluate_in(&self.frame, script).await
+    }
+
+    pub(crate) async fn evaluate_in(&self, frame: &str, script: &str) -> Result<Value> {
+        let world = self.world(frame).await?;
         let call = json!({"expression": script, "contextId": world, "awaitPromise": true});
         Ok(take(self.send("Runtime.evaluate", call).await?, "/result/value"))
     }

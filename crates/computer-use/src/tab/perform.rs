@@ -141,14 +141,28 @@ impl Tab {
         Ok(())
     }
 
+    /// A code may be meant for a row of boxes, each of which passes the focus on when it is full.
     async fn type_secret(&self, name: &str, site: Option<&Url>) -> Result<()> {
-        let object = self.object_in_focus().await?;
-        let field = self.describe(&object).await?;
-        let value = self.secret_for(name, site.map_or(&field.origin, Url::as_str))?;
-        let script = include_str!("../../guest/insert_secret.js");
-        match self.call(&object, script, [json!(value), json!(field.origin)]).await? == true {
-            true => Ok(()),
-            false => refused(format!("{name} was not typed, since no text field has the focus")),
+        let (mut typed, mut previous) = (0, None);
+        loop {
+            let object = self.object_in_focus().await?;
+            let element = self.describe(&object).await?;
+            let value = self.secret_for(name, site.map_or(&element.origin, Url::as_str))?;
+            if previous.replace(object.id) == Some(object.id) {
+                return refused(format!(
+                    "{name} is longer than its field, so only a part was typed"
+                ));
+            }
+            let room = element.field.and_then(|field| field.max_length).unwrap_or(usize::MAX);
+            let part: String = value[typed..].chars().take(room).collect();
+            let script = include_str!("../../guest/insert_secret.js");
+            if self.call(&object, script, [json!(part), json!(element.origin)]).await? != true {
+                return refused(format!("{name} was not typed, since no text field has the focus"));
+            }
+            typed += part.len();
+            if typed == value.len() {
+                return Ok(());
+            }
         }
     }
 
