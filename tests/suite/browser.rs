@@ -179,6 +179,24 @@ async fn a_screenshot_waits_for_a_slow_reply_and_not_for_a_restless_page() {
 }
 
 #[tokio::test]
+async fn a_screenshot_shows_the_end_of_what_a_click_began() {
+    needs_engine!();
+    let site = Site::new().await;
+    let (browser, _) = launch(site.allowlist()).await;
+    for script in [
+        "this.animate({opacity: [0, 1]}, 70)",
+        "this.animate({opacity: [0, 1]}, 300)",
+        "(function step(n) { p.innerText = n; if (n) setTimeout(step, 15, n - 1) })(8)",
+        "fetch(`/`).then(() => p.innerText = `got`)",
+    ] {
+        show(&browser, &site, &format!("{ROWS}<button onclick='{script}'>go</button><p id=p>"))
+            .await;
+        let at_once = play(&browser, [click(20, 20)]).await;
+        assert!(at_once == play(&browser, [Action::wait()]).await, "{script}");
+    }
+}
+
+#[tokio::test]
 async fn large_requests_and_broken_text_do_not_lose_the_browser() {
     needs_engine!();
     let site = Site::new().await;

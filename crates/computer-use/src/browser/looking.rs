@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use agent_tools::Error;
 use serde_json::json;
+use tokio::time::{Instant, sleep_until};
 
 use super::{
     Browser, CALL_TIME, LOAD_TIME,
@@ -20,6 +21,9 @@ use crate::{
 
 /// A page can open tabs without end.
 const MAX_ROUNDS: usize = 5;
+/// When a picture is begun, in the 50 ms for which a page must be still. Chromium takes about the
+/// rest of that time to come round to drawing it.
+const HEAD_START: Duration = Duration::from_millis(40);
 const STOPPED: &str =
     "A page did not load in time, and was stopped. The site may have acted on its request";
 
@@ -35,7 +39,7 @@ impl Browser {
     /// Gives the screen as a PNG, after waiting up to 3 s for the page to settle.
     pub async fn screenshot(&self) -> Result<Vec<u8>, Error> {
         let mut screen = self.0.screen.lock().await;
-        let png = self.bounded(LOAD_TIME + CALL_TIME, screen.look(picture)).await?;
+        let png = self.bounded(LOAD_TIME + CALL_TIME, screen.look(picture, true)).await?;
         if screen.overlay.is_none() {
             screen.last_shot.clone_from(&png);
         }
@@ -65,7 +69,7 @@ impl Browser {
             *lock(last) = next;
             snapshot
         };
-        let snapshot = self.bounded(LOAD_TIME + CALL_TIME, screen.look(read)).await;
+        let snapshot = self.bounded(LOAD_TIME + CALL_TIME, screen.look(read, false)).await;
         screen.last_reference = *lock(last);
         snapshot
     }
@@ -104,7 +108,7 @@ impl Browser {
 
 impl Screen {
     /// Has `read` read what the screen shows, again if that has become something else meanwhile.
-    async fn look<T, F>(&mut self, read: impl Fn(Tab) -> F) -> fault::Result<T>
+    async fn look<T, F>(&mut self, read: impl Fn(Tab) -> F, is_quick: bool) -> fault::Result<T>
     where
         F: Future<Output = fault::Result<T>>,
     {
@@ -116,12 +120,7 @@ impl Screen {
                 return read(tab).await;
             }
             let was_clicked = self.since == Since::Click;
-            let look = within(LOAD_TIME, async {
-                tab.settle().await;
-                let (picker, seen) =
-                    tokio::join!(Picker::find(&tab, was_clicked), read(tab.clone()));
-                Ok((picker.ok().flatten(), seen?))
-            });
+            let look = within(LOAD_TIME, read_settled(&tab, was_clicked, is_quick, &read));
             let Some(outcome) = tab.inbox.until_dialog(look).await else { continue };
             if !self.surface().await?.is(&tab.page) && rounds < MAX_ROUNDS {
                 continue;
@@ -145,4 +144,36 @@ impl Screen {
             }
         }
     }
+}
+
+/// Gives any picker that is open too. A reading that `is_quick` is begun before the wait is over,
+/// and thrown away unless the page turns out to have been idle throughout.
+async fn read_settled<T, F>(
+    tab: &Tab,
+    was_clicked: bool,
+    is_quick: bool,
+    read: &impl Fn(Tab) -> F,
+) -> fault::Result<(Option<Picker>, T)>
+where
+    F: Future<Output = fault::Result<T>>,
+{
+    let began = Instant::now();
+    let find = async || Picker::find(tab, was_clicked).await.ok().flatten();
+    // A page that was slow to answer was not watched from the start.
+    let settle = async { tab.settle().await && began.elapsed() < 2 * HEAD_START };
+    let early = async {
+        if !is_quick {
+            return (None, None);
+        }
+        sleep_until(began + HEAD_START / 4).await;
+        let found = find().await;
+        sleep_until(began + HEAD_START).await;
+        (found, read(tab.clone()).await.ok())
+    };
+    let (was_idle, (found, seen)) = tokio::join!(settle, early);
+    if let Some(seen) = seen.filter(|_| was_idle) {
+        return Ok((found, seen));
+    }
+    let (picker, seen) = tokio::join!(find(), read(tab.clone()));
+    Ok((picker.or(found), seen?))
 }

@@ -140,28 +140,36 @@ impl Tab {
     }
 
     /// Waits until the page has loaded and is still, but not for long: some pages never are.
-    pub(crate) async fn settle(&self) {
+    /// Tells whether nothing at all happened meanwhile.
+    pub(crate) async fn settle(&self) -> bool {
+        let began = Instant::now();
         let is_loading = || {
             let is_open =
                 |(heard, ended): &(Instant, bool)| !ended && heard.elapsed() < SETTLE_TIME;
             lock(&self.state).requests.values().any(is_open) || self.inbox.awaits_tab(SETTLE_TIME)
         };
         let wait = async {
+            let mut is_first_look = true;
             while !self.page.is_closed() {
                 let was_loading = is_loading();
-                let still = self.evaluate(include_str!("../../guest/settle.js")).await;
-                if still.is_ok_and(|still| still == true) && !was_loading && !is_loading() {
-                    return;
+                let state =
+                    self.evaluate(include_str!("../../guest/settle.js")).await.unwrap_or_default();
+                if (state == "idle" || state == "still") && !was_loading && !is_loading() {
+                    let has_asked =
+                        lock(&self.state).requests.values().any(|(heard, _)| *heard >= began);
+                    return state == "idle" && is_first_look && !has_asked;
                 }
+                is_first_look = false;
                 sleep(Duration::from_millis(10)).await;
             }
+            false
         };
-        let _ = timeout(SETTLE_TIME, wait).await;
+        timeout(SETTLE_TIME, wait).await.unwrap_or(false)
     }
 
     /// The screen as a PNG. Playwright's own call takes half as long again.
     pub(crate) async fn capture(&self) -> Result<Vec<u8>> {
-        let shot = self.send("Page.captureScreenshot", json!({})).await?;
+        let shot = self.send("Page.captureScreenshot", json!({"optimizeForSpeed": true})).await?;
         let png = BASE64_STANDARD.decode(text(&shot["data"]));
         png.map_err(|error| Fault::Refused(format!("the screenshot is broken: {error}")))
     }
