@@ -73,8 +73,7 @@ async fn scripted_solvers_succeed_with_snapshots_and_function_tools_alone() {
     let mut client = cli::peer(&python, "miniwob_solvers.py");
     client.arg(cli::program("atlas-sandbox")).args(["mcp", "--browser", "--approve", "all"]);
     client.args(["--allow", &site.0.address().to_string()]);
-    let seed = std::env::var("SEED").unwrap_or("7".into());
-    let address = format!("{}/wob/miniwob/{{}}.html?{seed}", site.0.uri());
+    let address = format!("{}/wob/miniwob/{{}}.html?7", site.0.uri());
     let tried = cli::finish(&mut client, address).await.success().stdout;
     let rewards = site.requests_to("/reward").await;
     let rewards: Vec<_> = rewards.iter().filter_map(|request| request.url.query()).collect();

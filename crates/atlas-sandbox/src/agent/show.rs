@@ -11,6 +11,9 @@ pub(super) fn event(event: &Event) {
             say(format_args!("step {number}"));
             quote(commentary, 10);
         }
+        Event::ToolCall { name, arguments, .. } if arguments == "{}" => {
+            say(format_args!("  {}", name.escape_debug()));
+        }
         Event::ToolCall { name, arguments, .. } => {
             say(format_args!("  {}", name.escape_debug()));
             // Code is shown whole: it is what the answer rests on.
