@@ -46,7 +46,8 @@ class Page:
 
     async def submit(self, *texts):
         """Fills the fields in turn, and presses the last button."""
-        for ref, text in zip(self.refs("(?:textbox|password|date|time|number)"), texts, strict=False):
+        fields = self.refs("(?:textbox|password|date|time|number)")
+        for ref, text in zip(fields, texts, strict=False):
             await self.call("type", ref=ref, text=str(text))
         await self.click("button", nth=-1)
 

@@ -228,7 +228,10 @@ async fn wait(turn: &Turn<'_>, seconds: f64, text: Option<&str>) -> Result<(), S
         return Err(invalid(format!("wait for 0 to {MAX_WAIT_SECONDS} seconds")));
     }
     let end = Instant::now() + Duration::from_secs_f64(seconds);
-    let Some(text) = text else { return Ok(tokio::time::sleep_until(end).await) };
+    let Some(text) = text else {
+        tokio::time::sleep_until(end).await;
+        return Ok(());
+    };
     while !turn.browser.snapshot(Anchor::Start).await?.contains(text) {
         if Instant::now() >= end {
             return Err(invalid(format!("the page still lacks that text after {seconds} s")));
