@@ -72,6 +72,11 @@ pub(crate) fn long_numbers(text: &str) -> impl Iterator<Item = String> {
     number.find_iter(text).map(|found| found.as_str().replace([' ', '-'], ""))
 }
 
+/// What a model types for a secret.
+pub(crate) fn placeholder(name: &str) -> String {
+    format!("{{{{{name}}}}}")
+}
+
 /// A part of what a model types.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Piece<'a> {
@@ -83,7 +88,7 @@ pub(crate) enum Piece<'a> {
 /// Braces around anything but a secret's name are text.
 pub(crate) fn pieces<'a>(mut text: &'a str, secrets: &'a Secrets) -> Vec<Piece<'a>> {
     let mut pieces = Vec::new();
-    let find = |text: &str, name| Some((text.find(&format!("{{{{{name}}}}}"))?, name));
+    let find = |text: &str, name| Some((text.find(&placeholder(name))?, name));
     while let Some((at, name)) = secrets.hosts().filter_map(|(name, _)| find(text, name)).min() {
         pieces.extend([Piece::Text(&text[..at]), Piece::Secret(name)]);
         text = &text[at + name.len() + "{{}}".len()..];
@@ -96,7 +101,7 @@ pub(crate) fn pieces<'a>(mut text: &'a str, secrets: &'a Secrets) -> Vec<Piece<'
 /// Whether a text is meant as a placeholder, and names none of the secrets that there are.
 pub(crate) fn misnames(text: &str, secrets: &Secrets) -> bool {
     let is_braced = |text: &str| text.trim().starts_with("{{") && text.trim().ends_with("}}");
-    secrets.hosts().next().is_some()
+    !secrets.is_empty()
         && matches!(pieces(text, secrets)[..], [Piece::Text(text)] if is_braced(text))
 }
 
@@ -118,7 +123,7 @@ pub(crate) fn masked(text: &str, plain: usize, secrets: &Secrets) -> String {
     let mut masked = secrets.hide(shown);
     for piece in pieces(body, secrets) {
         match piece {
-            Piece::Secret(name) => masked += &format!("{{{{{name}}}}}"),
+            Piece::Secret(name) => masked += &placeholder(name),
             Piece::Text("\t") => masked += "\t",
             Piece::Text(_) => masked += MASK,
         }

@@ -64,6 +64,11 @@ impl Secrets {
         Ok(self)
     }
 
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Each name, with a host that it is for.
     pub fn hosts(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|secret| (secret.name.as_str(), secret.host.as_str()))

@@ -40,25 +40,24 @@ impl BrowserArgs {
             secrets.with(name, host, &value).map_err(Failure::input)
         })
     }
+}
 
-    pub(crate) async fn settings(
-        &self,
-        allowlist: Allowlist,
-        uploads: Vec<InputFile>,
-        out: Option<OutDir>,
-    ) -> Result<BrowserBuilder, Failure> {
-        let mut settings =
-            Browser::builder(allowlist).secrets(self.secrets()?)?.uploads(uploads)?;
-        if let Some(out) = out {
-            settings = settings.downloads(out);
-        }
-        if let Some(path) = env::var_os("SSL_CERT_FILE").filter(|path| !path.is_empty()) {
-            let pem = Reader(Limits::default()).text(Path::new(&path)).await;
-            let pem = pem.map_err(|error| Failure::from(error).leading_with("SSL_CERT_FILE"))?;
-            settings = settings.trust(&pem)?;
-        }
-        Ok(settings)
+pub(crate) async fn browser_settings(
+    allowlist: Allowlist,
+    secrets: Secrets,
+    uploads: Vec<InputFile>,
+    out: Option<OutDir>,
+) -> Result<BrowserBuilder, Failure> {
+    let mut settings = Browser::builder(allowlist).secrets(secrets)?.uploads(uploads)?;
+    if let Some(out) = out {
+        settings = settings.downloads(out);
     }
+    if let Some(path) = env::var_os("SSL_CERT_FILE").filter(|path| !path.is_empty()) {
+        let pem = Reader(Limits::default()).text(Path::new(&path)).await;
+        let pem = pem.map_err(|error| Failure::from(error).leading_with("SSL_CERT_FILE"))?;
+        settings = settings.trust(&pem)?;
+    }
+    Ok(settings)
 }
 
 /// Writes a run's events under `--out`, if that was given.

@@ -11,7 +11,7 @@ use agent_tools::{Agent, OpenAi, Price, Transcript};
 use clap::Args;
 
 pub(crate) use self::{
-    browser::{BrowserArgs, Record},
+    browser::{BrowserArgs, Record, browser_settings},
     web::{Reach, WebArgs},
 };
 use crate::{

@@ -11,16 +11,15 @@ pub(super) fn event(event: &Event) {
             say(format_args!("step {number}"));
             quote(commentary, 10);
         }
-        Event::ToolCall { name, arguments, .. } if arguments == "{}" => {
-            say(format_args!("  {}", name.escape_debug()));
-        }
         Event::ToolCall { name, arguments, .. } => {
             say(format_args!("  {}", name.escape_debug()));
             // Code is shown whole: it is what the answer rests on.
             let json: Value = serde_json::from_str(arguments).unwrap_or_default();
-            json["code"]
-                .as_str()
-                .map_or_else(|| quote(arguments, 3), |code| quote(code, usize::MAX));
+            match json["code"].as_str() {
+                Some(code) => quote(code, usize::MAX),
+                None if arguments == "{}" => {}
+                None => quote(arguments, 3),
+            }
         }
         Event::ToolResult { text, failed, .. } => {
             say(if *failed { "  failed" } else { "  gave" });

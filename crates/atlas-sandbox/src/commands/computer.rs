@@ -8,7 +8,7 @@ use computer_use::Operator;
 use sandbox_core::OutDir;
 
 use crate::{
-    agent::{AgentArgs, BrowserArgs, Record, WebArgs},
+    agent::{AgentArgs, BrowserArgs, Record, WebArgs, browser_settings},
     args::FileArgs,
     context::Context,
     failure::{Failure, Outcome},
@@ -81,9 +81,10 @@ impl Computer {
             }
         })?;
         let (allowlist, uploads) = (self.web.allowlist()?, self.files.open()?);
-        let task = self.browser.secrets()?.hide(&self.task);
+        let secrets = self.browser.secrets()?;
+        let task = secrets.hide(&self.task);
         let out = self.out.map(OutDir::create).transpose()?;
-        let settings = self.browser.settings(allowlist, uploads, out.clone()).await?;
+        let settings = browser_settings(allowlist, secrets, uploads, out.clone()).await?;
         let record = Record::start(out, context)?;
 
         let launch =

@@ -9,7 +9,7 @@ use sandbox_core::workspace::Workspaces;
 use tokio::sync::{Mutex, OnceCell};
 
 use crate::{
-    agent::{BrowserArgs, Reach, Record},
+    agent::{BrowserArgs, Reach, Record, browser_settings},
     args::{FileArgs, SandboxArgs, seconds, with_workspace_defaults_if_asked},
     context::Context,
     failure::{Failure, Outcome},
@@ -102,13 +102,14 @@ impl Mcp {
     }
 
     async fn browser(&self, plan: &Plan, context: &Context) -> Result<Toolset, Failure> {
-        if self.reach.is_nothing() && self.in_browser.secrets()?.hosts().next().is_none() {
+        let secrets = self.in_browser.secrets()?;
+        if self.reach.is_nothing() && secrets.is_empty() {
             return Err(Failure::input(
                 "the browser could reach nothing; name a host with --allow",
             ));
         }
         let (allowlist, uploads) = (self.reach.allowlist()?, plan.files.clone());
-        let settings = self.in_browser.settings(allowlist, uploads, plan.out.clone()).await?;
+        let settings = browser_settings(allowlist, secrets, uploads, plan.out.clone()).await?;
         let backend = context.backend(self.sandbox.runtime.as_deref()).await?;
         let operator = Operator::on_demand(settings, backend);
         let tools = operator.toolset();

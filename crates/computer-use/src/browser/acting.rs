@@ -45,7 +45,7 @@ impl Browser {
         let mut screen = self.0.screen.lock().await;
         let act = async {
             let tab = screen.surface_for(&kind, &keys).await?;
-            if pastes(&kind, &keys) && inbox.secrets.hosts().next().is_some() {
+            if pastes(&kind, &keys) && !inbox.secrets.is_empty() {
                 return refused(
                     "nothing can be pasted, by key or middle click, in a run with secrets",
                 );

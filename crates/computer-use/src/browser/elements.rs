@@ -129,7 +129,7 @@ impl Browser {
             let (secrets, field) = (&tab.inbox.secrets, element.field.as_ref());
             if field.is_some_and(|field| field.is_secret()) && secrecy::misnames(text, secrets) {
                 let names: Vec<_> =
-                    secrets.hosts().map(|(name, _)| format!("{{{{{name}}}}}")).collect();
+                    secrets.hosts().map(|(name, _)| secrecy::placeholder(name)).collect();
                 return refused(format!("there is no such secret; there is {}", names.join(", ")));
             }
             let site = overlay.as_ref().and_then(Overlay::site_for_secrets);

@@ -36,7 +36,7 @@ struct Exposure {
 
 /// The tab's picture, with each secret blacked out and its secret fields as dots.
 pub(crate) async fn picture(tab: Tab) -> Result<Vec<u8>> {
-    if tab.inbox.secrets.hosts().next().is_none() {
+    if tab.inbox.secrets.is_empty() {
         // A page that is too large to be searched for fields can still be seen.
         if lock(&tab.inbox.masked_numbers).is_some() {
             cover(&tab, exposures(&tab).await.unwrap_or_default()).await;

@@ -6,14 +6,14 @@ mod functions;
 
 pub use computer::agent;
 
-use crate::BrowserBuilder;
+use crate::{BrowserBuilder, secrecy::placeholder};
 
 /// What a model needs to know of the secrets and the files that the user has given.
 fn provisions(settings: &BrowserBuilder) -> String {
     let mut text = String::new();
     for (name, host) in settings.secrets.hosts() {
-        text +=
-            &format!(" To enter the secret {name} on {host}, type {{{{{name}}}}} with its braces.");
+        let typed = placeholder(name);
+        text += &format!(" To enter the secret {name} on {host}, type {typed} with its braces.");
     }
     if !settings.uploads.is_empty() {
         let names: Vec<_> = settings.uploads.iter().take(20).map(|file| file.name()).collect();
