@@ -28,9 +28,9 @@ pub(crate) fn build(sh: &Shell, python: &str) -> Result<String> {
     crate::cargo(sh).args(["build", "--workspace", "--bins", "--examples"]).run()?;
     let binary = crate::target(sh).join("debug/atlas-sandbox");
     let ours = cmd!(sh, "{binary} image python").read()?;
-    cmd!(sh, "{binary} image data").run()?;
-    cmd!(sh, "{binary} image dev").run()?;
-    cmd!(sh, "{binary} image browser").run()?;
+    for image in ["data", "dev", "analysis", "browser"] {
+        cmd!(sh, "{binary} image {image}").run()?;
+    }
 
     let name = format!("atlas-test/plain:{python}");
     let official = format!("python:{python}-slim");

@@ -10,8 +10,8 @@ use crate::terminal;
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Sandbox")]
 pub(crate) struct SandboxArgs {
-    /// `python`, `data` (adds pandas and matplotlib), `dev` (adds pip, pytest and git), or any
-    /// image with Python
+    /// `python`, `data` (adds pandas and matplotlib), `dev` (adds pip, pytest and git), `analysis`
+    /// (both, with scipy, seaborn, pyarrow and more), or any image with Python
     #[arg(long, env = "ATLAS_SANDBOX_IMAGE", default_value = "python", hide_env_values = true)]
     image: String,
 
@@ -109,7 +109,8 @@ pub(crate) fn with_workspace_defaults_if_asked(arg: Arg) -> Arg {
 
 #[derive(Debug, Args)]
 pub(crate) struct ModeArgs {
-    /// `answer` has INPUT, an answer and figures; `plain` is exactly `python main.py`, for graders
+    /// `answer` has INPUT, an answer and figures; `plain` is exactly `python main.py`, for graders;
+    /// `notebook` adds the last expression as text, display() and !commands, for a reader
     #[arg(long, default_value = "answer")]
     pub(crate) mode: Mode,
 }

@@ -64,6 +64,10 @@ impl TypedValueParser for AnyImage {
             ("python", "Python and its standard library"),
             ("data", "Python with numpy, pandas, matplotlib and openpyxl"),
             ("dev", "Python with pip, venv, pytest, git, curl, make, patch and procps"),
+            (
+                "analysis",
+                "data and dev, with pyarrow, scipy, statsmodels, scikit-learn and seaborn",
+            ),
             ("browser", "Chromium and Playwright, for `computer` and `mcp --browser`"),
         ];
         Some(Box::new(built_in.into_iter().map(|(name, help)| PossibleValue::new(name).help(help))))
@@ -82,9 +86,10 @@ impl BuildImage {
             "python" => Recipe::python(),
             "data" => Recipe::data(),
             "dev" => Recipe::dev(),
+            "analysis" => Recipe::analysis(),
             "browser" if adds => {
                 return Err(Failure::input(
-                    "no package can be added to browser; choose python, data or dev",
+                    "no package can be added to browser; choose python, data, dev or analysis",
                 ));
             }
             "browser" => computer_use::recipe(),

@@ -170,12 +170,10 @@ fn stdin_is_redirected() -> bool {
 
 fn print(result: &RunResult) -> io::Result<()> {
     let line_break = |text: &str| if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
-    if let Some(json) = result.result_json() {
-        terminal::print(format_args!(
-            "{}{}",
-            line_break(result.stdout()),
-            terminal::inert_json(json)
-        ))?;
+    let json = result.result_json().map(|json| terminal::inert_json(json).to_string());
+    let values: Vec<_> = json.as_deref().into_iter().chain(result.text_beside_result()).collect();
+    if !values.is_empty() {
+        terminal::print(format_args!("{}{}", line_break(result.stdout()), values.join("\n")))?;
     }
     let notes = result.notes().iter().map(|note| format!("note: {note}"));
     let lines: Vec<_> = result.error().map(String::from).into_iter().chain(notes).collect();

@@ -18,18 +18,31 @@ pub enum Mode {
     Answer,
     /// Exactly as `python main.py` with its output piped, and with none of those. For graders.
     Plain,
+    /// As [`Answer`](Self::Answer), for a reader. The last expression comes back as
+    /// [`text`](crate::RunResult::text), and is the answer only if it is plain data. `display()`
+    /// and `!command` work, saved charts and PIL's images are figures, and tracebacks are short.
+    Notebook,
 }
 
-/// Reads `answer` or `plain`.
+impl Mode {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Answer => "answer",
+            Self::Plain => "plain",
+            Self::Notebook => "notebook",
+        }
+    }
+}
+
+/// Reads `answer`, `plain` or `notebook`.
 impl FromStr for Mode {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        match name {
-            "answer" => Ok(Self::Answer),
-            "plain" => Ok(Self::Plain),
-            _ => Err(Error::invalid(format!("`mode` is {}; give answer or plain", quoted(name)))),
-        }
+        let modes = [Self::Answer, Self::Plain, Self::Notebook];
+        modes.into_iter().find(|mode| mode.name() == name).ok_or_else(|| {
+            Error::invalid(format!("`mode` is {}; give answer, plain or notebook", quoted(name)))
+        })
     }
 }
 

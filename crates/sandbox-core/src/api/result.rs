@@ -79,7 +79,7 @@ impl Exception {
     }
 }
 
-/// A matplotlib figure that the code showed or left open.
+/// A picture that the code showed, or a matplotlib figure that it left open.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Figure(pub(crate) Binary);
 
@@ -108,6 +108,13 @@ impl Serialize for Figure {
         fields.serialize_field("base64", &self.0)?;
         fields.end()
     }
+}
+
+/// The last expression's `repr`.
+#[derive(Debug, Clone)]
+pub(crate) struct Text {
+    pub(crate) repr: String,
+    pub(crate) is_of_answer: bool,
 }
 
 /// One of a result's notes.
@@ -160,6 +167,7 @@ impl Notes {
 pub struct RunResult {
     pub(crate) status: Status,
     pub(crate) result: Option<Box<RawValue>>,
+    pub(crate) text: Option<Text>,
     pub(crate) stdout: Kept,
     pub(crate) stderr: Kept,
     pub(crate) error: Option<String>,
@@ -181,6 +189,7 @@ impl RunResult {
         Self {
             status,
             result: None,
+            text: None,
             stdout: Kept::default(),
             stderr: Kept::default(),
             error: None,
@@ -225,6 +234,17 @@ impl RunResult {
     /// The answer as JSON text, with its key order and exact integers, if there is an answer.
     pub fn result_json(&self) -> Option<&str> {
         self.result.as_deref().map(RawValue::get)
+    }
+
+    /// In [`Mode::Notebook`](crate::Mode::Notebook), the `repr` of the last expression, unless that
+    /// is `None`. A data frame's ends with its shape.
+    pub fn text(&self) -> Option<&str> {
+        self.text.as_ref().map(|text| text.repr.as_str())
+    }
+
+    /// The [`text`](Self::text), unless the answer is the same value.
+    pub fn text_beside_result(&self) -> Option<&str> {
+        self.text.as_ref().filter(|text| !text.is_of_answer).map(|text| text.repr.as_str())
     }
 
     /// Standard output: exact, or past the limit its head and tail around a mark.
@@ -350,11 +370,12 @@ impl From<Error> for RunResult {
 
 impl Serialize for RunResult {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut fields = serializer.serialize_struct("RunResult", 21)?;
+        let mut fields = serializer.serialize_struct("RunResult", 22)?;
         fields.serialize_field("ok", &self.ok())?;
         fields.serialize_field("status", &self.status)?;
         fields.serialize_field("result", &self.result)?;
         fields.serialize_field("has_result", &self.result.is_some())?;
+        fields.serialize_field("text", &self.text())?;
         fields.serialize_field("stdout", self.stdout())?;
         fields.serialize_field("stderr", self.stderr())?;
         fields.serialize_field("stdout_omitted_bytes", &self.stdout.omitted_bytes)?;

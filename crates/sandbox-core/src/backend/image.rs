@@ -5,6 +5,20 @@ use std::{convert::Infallible, fmt, path::PathBuf, str::FromStr, sync::Arc};
 use crate::bundle;
 
 const PYTEST: &str = "pytest==9.2.0";
+const DATA_PACKAGES: [&str; 5] =
+    ["numpy==2.4.6", "pandas==3.1.2", "matplotlib==3.11.2", "openpyxl==3.1.5", "tabulate==0.10.0"];
+const ANALYSIS_PACKAGES: [&str; 10] = [
+    "pyarrow==27.0.0",
+    "scipy==1.17.1",
+    "statsmodels==0.15.0",
+    "scikit-learn==1.9.1",
+    "seaborn==0.13.2",
+    "xlsxwriter==3.3.7",
+    "xlrd==2.0.2",
+    "lxml==6.2.1",
+    "jinja2==3.1.6",
+    "pypdf==7.4.2",
+];
 
 /// The image that containers start from.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -23,7 +37,8 @@ impl Image {
         Recipe::python().into()
     }
 
-    /// Python with numpy, pandas, matplotlib and openpyxl, built on first use.
+    /// Python with numpy, pandas, matplotlib, openpyxl, tabulate and a font for Chinese, Japanese
+    /// and Korean, built on first use.
     pub fn data() -> Self {
         Recipe::data().into()
     }
@@ -32,6 +47,13 @@ impl Image {
     /// the engine has an image of its own named `dev`, it is that one. Workspaces default to this.
     pub fn dev() -> Self {
         Self(Inner::NamedOrBuilt(Arc::new(Recipe::dev().0)))
+    }
+
+    /// [`data`](Self::data) and [`dev`](Self::dev) together, with pyarrow, scipy, statsmodels,
+    /// scikit-learn, seaborn, xlsxwriter, xlrd, lxml, jinja2 and pypdf, built on first use. If the
+    /// engine has an image of its own named `analysis`, it is that one.
+    pub fn analysis() -> Self {
+        Self(Inner::NamedOrBuilt(Arc::new(Recipe::analysis().0)))
     }
 
     /// An image that the engine already has, with CPython 3.10 or later on its `PATH`.
@@ -54,7 +76,8 @@ impl Default for Image {
     }
 }
 
-/// Reads `python`, `data` and `dev` as the built-in images, and anything else as the name of the engine's.
+/// Reads `python`, `data`, `dev` and `analysis` as the built-in images, and anything else as the
+/// name of the engine's.
 impl FromStr for Image {
     type Err = Infallible;
 
@@ -63,6 +86,7 @@ impl FromStr for Image {
             "python" => Self::python(),
             "data" => Self::data(),
             "dev" => Self::dev(),
+            "analysis" => Self::analysis(),
             _ => Self::named(name),
         })
     }
@@ -107,16 +131,7 @@ impl Recipe {
 
     /// The recipe of [`Image::data`].
     pub fn data() -> Self {
-        Self::new("data")
-            .debian("libstdc++6")
-            .pip("numpy==2.4.6")
-            .pip("pandas==3.1.2")
-            .pip("matplotlib==3.11.2")
-            .pip("openpyxl==3.1.5")
-            .with_guest()
-            .file("/opt/atlas-sandbox/preload", "numpy numpy.random pandas matplotlib.pyplot")
-            .file("/opt/atlas-sandbox/font_cache.py", include_str!("../../image/font_cache.py"))
-            .command(["python3", "/opt/atlas-sandbox/font_cache.py"])
+        Self::new("data").debian("libstdc++6").with_guest().with_data_packages()
     }
 
     /// The recipe of [`Image::dev`].
@@ -130,6 +145,12 @@ impl Recipe {
             .with_guest()
             .file(script, include_str!("../../image/dev.py"))
             .command(["python3", script])
+    }
+
+    /// The recipe of [`Image::analysis`].
+    pub fn analysis() -> Self {
+        let recipe = Self(Steps { name: "analysis".into(), ..Self::dev().0 }).with_data_packages();
+        ANALYSIS_PACKAGES.into_iter().fold(recipe, Self::pip)
     }
 
     /// An image that the engine has, with Python, and nothing more.
@@ -175,6 +196,19 @@ impl Recipe {
     pub fn command(mut self, words: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.0.commands.push(words.into_iter().map(Into::into).collect());
         self
+    }
+
+    fn with_data_packages(self) -> Self {
+        let (script, fallback) =
+            ("/opt/atlas-sandbox/fonts.py", "/opt/atlas-sandbox/font_fallback.py");
+        DATA_PACKAGES
+            .into_iter()
+            .fold(self, Self::pip)
+            .debian("fonts-wqy-microhei")
+            .file("/opt/atlas-sandbox/preload", "numpy numpy.random pandas matplotlib.pyplot")
+            .file(fallback, include_str!("../../image/font_fallback.py"))
+            .file(script, include_str!("../../image/fonts.py"))
+            .command(["python3", script, fallback])
     }
 
     fn with_guest(self) -> Self {

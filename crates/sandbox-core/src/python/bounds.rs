@@ -15,7 +15,9 @@ pub(crate) const MAX_RESULT_DEPTH: usize = 100;
 pub(crate) const MAX_DIGITS: usize = 4000;
 /// Writing out a longer integer can take minutes, which a last expression is not worth.
 pub(crate) const MAX_UNASKED_DIGITS: usize = 500_000;
-/// The answer, with room for the report and the notes.
+/// The last expression as text.
+pub(crate) const MAX_TEXT_CHARS: usize = 100_000;
+/// The answer, with room for that text, the report and the notes.
 pub(crate) const MAX_RECORD_BYTES: usize = MAX_RESULT_BYTES + (1 << 20);
 pub(crate) const MAX_TYPE_CHARS: usize = 200;
 pub(crate) const MAX_MESSAGE_CHARS: usize = 4_000;
@@ -37,6 +39,7 @@ pub(crate) fn for_guest() -> Value {
         "max_digits": MAX_DIGITS,
         "max_unasked_digits": MAX_UNASKED_DIGITS,
         "max_record_bytes": MAX_RECORD_BYTES,
+        "max_text_chars": MAX_TEXT_CHARS,
         "max_type_chars": MAX_TYPE_CHARS,
         "max_message_chars": MAX_MESSAGE_CHARS,
         "max_traceback_chars": MAX_TRACEBACK_CHARS,

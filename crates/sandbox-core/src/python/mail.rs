@@ -2,8 +2,10 @@
 
 use serde::Deserialize;
 
-use super::bounds::{MAX_FIGURES, MAX_NOTES};
-use crate::{Exception, Figure, api::file::Binary, python::note::Claim};
+use super::bounds::{MAX_FIGURES, MAX_NOTES, MAX_TEXT_CHARS};
+use crate::{
+    Exception, Figure, api::file::Binary, api::result::Text, python::note::Claim, text::shorten,
+};
 
 /// A report has a capped message and traceback, in JSON's longest escapes.
 const MAX_REPORT_BYTES: usize = 128 * 1024;
@@ -36,6 +38,7 @@ pub(crate) struct Mail {
     pub(crate) capturing: bool,
     pub(crate) extras: Extras,
     pub(crate) answer: Option<Vec<u8>>,
+    pub(crate) text: Option<Text>,
     /// What a function that a test called has returned.
     pub(crate) literal: Option<String>,
     pub(crate) claims: Vec<Claim>,
@@ -63,6 +66,10 @@ impl Mail {
             }
             b'C' => self.capturing = true,
             b'L' => self.literal = str::from_utf8(payload).ok().map(String::from),
+            b'T' | b'O' => {
+                let repr = shorten(&String::from_utf8_lossy(payload), MAX_TEXT_CHARS);
+                self.text = Some(Text { repr, is_of_answer: kind == b'O' });
+            }
             b'X' => self.extras = Extras::Begun,
             b'Y' => self.extras = Extras::Sent,
             b'V' => (self.answer, self.capturing) = (Some(payload.to_vec()), false),

@@ -76,8 +76,13 @@ pub(crate) enum Claim {
     Repr { name: Name },
     NotAwaited,
     KeyCollision,
+    RepeatedIndex,
+    HiddenExpression,
     LoneSurrogate,
     NotebookSyntax,
+    UnknownMagic,
+    CommandFailed { status: u8 },
+    ForeignFolder,
     StrayFence,
     MissingModule { installed: Vec<Name> },
     ShadowedModule { name: Name },
@@ -113,11 +118,17 @@ fn missing_module(installed: &[Name]) -> Message {
         [] => "Only the standard library is installed".to_owned(),
         _ => format!("Installed beside the standard library: {}", names.join(", ")),
     };
-    Message::from(format!("{others}. There is no network, so the code cannot install more."))
-        .advise(
-            " Packages come with the image ({} has pandas), and your own modules with {}.",
-            [Setting::IMAGE.to("data"), Setting::FILES.into()],
-        )
+    let message =
+        Message::from(format!("{others}. There is no network, so the code cannot install more."));
+    let (clause, image) = match (names.contains(&"pandas"), names.contains(&"seaborn")) {
+        (false, _) => (" Packages come with the image ({} has pandas)", Setting::IMAGE.to("data")),
+        (true, false) => (
+            " Packages come with the image ({} has scipy, seaborn, pyarrow and more)",
+            Setting::IMAGE.to("analysis"),
+        ),
+        (true, true) => (" Packages come with the image ({})", Setting::IMAGE.into()),
+    };
+    message.advise(clause, [image]).advise(", and your own modules with {}.", [Setting::FILES])
 }
 
 impl Claim {
@@ -126,6 +137,11 @@ impl Claim {
             Self::NotebookSyntax => note(
                 "notebook_syntax",
                 "This is plain Python, not a notebook: remove the lines that start with % or !.",
+            ),
+            Self::ForeignFolder => note(
+                "foreign_folder",
+                "The code names a folder that other sandboxes have and this one lacks. Use paths \
+                 relative to the working directory.",
             ),
             Self::NoSpace => limit_reached(
                 "no_space",
@@ -159,6 +175,29 @@ impl Claim {
             Self::KeyCollision => note(
                 "key_collision",
                 "Two keys in the answer have the same text, so only the later one's value was kept.",
+            ),
+            Self::RepeatedIndex => note(
+                "repeated_index",
+                "A Series has labels that repeat, so the answer has it as the lists `index` and \
+                 `data`.",
+            ),
+            Self::HiddenExpression => note(
+                "hidden_expression",
+                "The answer is the variable `result`, and not the last expression. Rename the \
+                 variable to get that.",
+            ),
+            Self::UnknownMagic => note(
+                "notebook_syntax",
+                "Of a notebook's syntax, only `!command`, `%pip`, `%time` and `%matplotlib` work \
+                 here. Write the rest in Python.",
+            ),
+            Self::CommandFailed { status } => {
+                note("command_failed", format!("A shell command exited with status {status}."))
+            }
+            Self::ForeignFolder => note(
+                "foreign_folder",
+                "The code names a folder that other sandboxes have and this one lacks. Files are \
+                 read and written in the working directory, /tmp.",
             ),
             Self::LoneSurrogate => note(
                 "lone_surrogate",
@@ -211,7 +250,8 @@ impl Claim {
             Self::NoSpace => limit_reached(
                 "no_space",
                 format!(
-                    "The scratch folder /tmp is full at {} MB, so files may be incomplete.",
+                    "The scratch folder /tmp is full at {} MB, counting room for any files that \
+                     were sent, so files may be incomplete.",
                     limits.scratch_mb()
                 ),
                 Setting::SCRATCH,

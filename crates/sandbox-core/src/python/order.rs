@@ -7,7 +7,6 @@ use serde::Serialize;
 
 use super::program::{Lifetime, Program};
 use crate::{
-    Mode,
     api::{environment::Environment, output::bytes_to_keep},
     link::connection::to_json,
 };
@@ -82,7 +81,7 @@ pub(crate) fn file_header(path: &str, size: u64) -> Vec<u8> {
 struct WorkerHeader<'a> {
     program: &'a str,
     lifetime: Lifetime,
-    plain: bool,
+    mode: &'static str,
     capture: bool,
     env: &'a Environment,
     call: Option<&'a str>,
@@ -110,7 +109,7 @@ pub(crate) fn for_worker(program: &Program) -> [Bytes; 4] {
     let header = to_json(&WorkerHeader {
         program: &program.file_name,
         lifetime: program.lifetime,
-        plain: program.mode == Mode::Plain,
+        mode: program.mode.name(),
         capture: program.capture,
         env: &program.environment,
         call: program.call.as_deref(),

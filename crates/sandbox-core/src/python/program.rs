@@ -79,7 +79,7 @@ impl Program {
             limits,
             file_name,
             code: match mode {
-                Mode::Answer => source::normalize(&request.code).into(),
+                Mode::Answer | Mode::Notebook => source::normalize(&request.code).into(),
                 Mode::Plain => request.code.to_string().into(),
             },
             imports: match lifetime {

@@ -1,29 +1,72 @@
-"""Sends what the `answer` mode takes from code that has ended."""
+"""Sends what is taken from code that has ended: `result`, its last expression, and its figures."""
 
 from __future__ import annotations
 
 from _atlas import kernel
-from _atlas.worker import figures, mailbox, preloaded, values
+from _atlas.worker import figures, mailbox, notebook, preloaded, reprs, values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from _atlas.worker.program import Program
 
-def send_assigned(value: object, mail: mailbox.Mailbox) -> None:
-    with kernel.AlarmPaused():
-        values.send(value, True, mail)
+UNASSIGNED = object()
 
 
-def send_extras(last_value: object, open_figures: list[Any], mail: mailbox.Mailbox) -> None:
-    """Sends what the code did not ask to have sent. Whatever happens here, its verdict stands."""
-    while preloaded.overruled:
-        mail.note("shadowed_module", name=preloaded.overruled.pop())
-    if last_value is None and not open_figures:
-        return
-    mail.put(mailbox.EXTRAS_BEGIN)
-    with kernel.AlarmPaused():
-        if last_value is not None:
-            values.send(last_value, False, mail)
-        figures.send(open_figures)
-    mail.put(mailbox.EXTRAS_END)
+class Answer:
+    def __init__(self, mail: mailbox.Mailbox, is_notebook: bool) -> None:
+        self.mail = mail
+        self.is_notebook = is_notebook
+        self.assigned = UNASSIGNED
+        self.last: object = None
+
+    def take(self, assigned: object, program: Program) -> None:
+        """Sends `result`, unless it is `UNASSIGNED`. The last expression is one of the extras."""
+        self.assigned, last = assigned, program.slot.value
+        if not (self.is_notebook and notebook.is_silenced(str(program.source))):
+            self.last = last
+        if assigned is UNASSIGNED:
+            return
+        self.mail.put(mailbox.CAPTURING)
+        with kernel.AlarmPaused():
+            stand_in = reprs.of if self.is_notebook else None
+            values.send(assigned, True, self.mail, stand_in)
+        if not self.is_notebook:
+            self.last = None
+            if last is not None and last is not assigned and not figures.is_drawing(last):
+                self.mail.note("hidden_expression")
+
+    def send_extras(self, unsent_figures: list[Any]) -> None:
+        """Sends what the code did not ask to have sent. Whatever happens, its verdict stands."""
+        while preloaded.overruled:
+            self.mail.note("shadowed_module", name=preloaded.overruled.pop())
+        if self.last is None and not unsent_figures:
+            return
+        self.mail.put(mailbox.EXTRAS_BEGIN)
+        with kernel.AlarmPaused():
+            if self.last is not None and self.is_notebook:
+                self._send_last_for_a_reader()
+            elif self.last is not None:
+                values.send(self.last, False, self.mail)
+            figures.send(unsent_figures)
+        self.mail.put(mailbox.EXTRAS_END)
+
+    def _send_last_for_a_reader(self) -> None:
+        last, why_unsent = self.last, None
+        is_answer = last is self.assigned
+        if self.assigned is UNASSIGNED:
+            why_unsent = values.send_if_plain(last, self.mail)
+            is_answer = why_unsent is None
+        if type(last).__name__ == "coroutine":
+            self.mail.note("not_awaited")
+        try:
+            notebook.add_picture(last)
+            text = reprs.of(last, is_huge=why_unsent == "too_large")
+        except (Exception, SystemExit) as error:
+            if not is_answer:
+                name = type(error).__name__
+                self.mail.note("unsendable", assigned=False, why="failed", name=name)
+            return
+        kind = mailbox.TEXT_OF_ANSWER if is_answer else mailbox.TEXT
+        self.mail.put(kind, text.encode(errors="replace"))

@@ -64,9 +64,9 @@ def flush(files: list[Any]) -> bool:
     return succeeded
 
 
-def has_open_files(listing: int | str = "/proc/self/fd") -> bool:
+def has_open_files(listing: int | str = "/proc/self/fd", more_of_ours: int = 0) -> bool:
     try:
-        return len(listdir(listing)) != USUAL_DESCRIPTORS + isinstance(listing, int)
+        return len(listdir(listing)) != USUAL_DESCRIPTORS + more_of_ours
     except OSError:
         return True
 

@@ -2,31 +2,17 @@
 
 from __future__ import annotations
 
-import errno
-import os
-import stat
 import sys
 from _io import StringIO
 from sys import __excepthook__ as default_hook
 
-from _atlas import IS_CONTEXT, bounds, plain
+from _atlas import SCRATCH, WORKDIR, bounds, plain
 from _atlas.worker import imports, preloaded, stack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import TracebackType
-
-    from _atlas.worker.mailbox import Mailbox
-
-# Names as numbers, because importing `socket` for them would slow every start.
-NAME_NOT_RESOLVED = (-2, -3, -5)
-CAUSES = {
-    errno.ENOSPC: "no_space",
-    errno.EROFS: "read_only",
-    errno.EMFILE: "open_files",
-    errno.ENETUNREACH: "no_network",
-    **dict.fromkeys(NAME_NOT_RESOLVED, "no_network"),
-}
+    from typing import Any
 
 
 def text_of(value: object) -> str:
@@ -83,6 +69,28 @@ def traceback_of(error: BaseException, is_step: bool) -> str:
         sys.stderr = stderr
 
 
+def brief_traceback_of(error: BaseException) -> str:
+    """Has only the code's own frames, and no exception that a library raised and itself caught."""
+    with imports.WithoutScratch(), preloaded.Borrowed("traceback") as traceback:
+        whole = traceback.TracebackException.from_exception(error)
+        pending = [whole]
+        while pending:
+            summary = pending.pop()
+            summary.stack[:] = filter(is_the_codes, summary.stack)
+            earlier = summary.__cause__ or summary.__context__
+            if earlier is not None and any(map(is_the_codes, earlier.stack)):
+                pending.append(earlier)
+            elif earlier is not None and earlier.stack:
+                summary.__cause__ = summary.__context__ = None
+            pending += getattr(summary, "exceptions", None) or ()
+        return "".join(whole.format())
+
+
+def is_the_codes(frame: Any) -> bool:
+    name: str = frame.filename
+    return name.startswith(("<step ", SCRATCH, WORKDIR)) and "-packages/" not in name
+
+
 def show(error: BaseException, text: str, is_step: bool) -> None:
     """Does what Python does with an exception that nothing caught."""
     last = {"last_type": type(error), "last_value": error, "last_traceback": error.__traceback__}
@@ -102,8 +110,10 @@ def show(error: BaseException, text: str, is_step: bool) -> None:
         print_error(f"Error in sys.excepthook:\n{own}\nOriginal exception was:\n{text}")
 
 
-def describe(error: BaseException, filename: str, is_step: bool) -> tuple[str, dict[str, object]]:
-    """Returns the traceback as Python prints it, and the exception's part of the report."""
+def describe(
+    error: BaseException, filename: str, is_step: bool, is_brief: bool
+) -> tuple[str, dict[str, object]]:
+    """Returns the traceback as it is printed, and the exception's part of the report."""
     strip_our_frames(error, filename)
     lines = [entry.tb_lineno for entry in entries(error) if file_of(entry) == filename]
     line, message = lines[-1] if lines else None, text_of(error)
@@ -111,7 +121,7 @@ def describe(error: BaseException, filename: str, is_step: bool) -> tuple[str, d
         line, message = error.lineno, text_of(error.msg)
     name = type(error).__name__
     try:
-        text = traceback_of(error, is_step)
+        text = brief_traceback_of(error) if is_brief else traceback_of(error, is_step)
     except Exception:
         text = f"{name}: {message}\n"
     return text, {
@@ -120,42 +130,3 @@ def describe(error: BaseException, filename: str, is_step: bool) -> tuple[str, d
         "line": line if isinstance(line, int) and line > 0 else None,
         "traceback": plain.shorten(text, bounds.max_traceback_chars),
     }
-
-
-def is_own_program(path: object) -> bool:
-    """Whether the mode of a file allows us everything, so that only its mount can refuse."""
-    if IS_CONTEXT:  # A workspace's mounts never do.
-        return False
-    try:
-        status = os.stat(path) if isinstance(path, str | bytes | os.PathLike) else None
-    except (OSError, ValueError):
-        return False
-    wanted = stat.S_IFREG | stat.S_IRWXU
-    return status is not None and status.st_uid == os.getuid() and status.st_mode & wanted == wanted
-
-
-def note_cause(error: BaseException, filename: str, mail: Mailbox) -> None:
-    """Notes failures that come from the sandbox, and would read as faults of the code."""
-    if isinstance(error, SystemExit):
-        return
-    if isinstance(error, SyntaxError) and error.filename == filename:
-        text = (error.text or "").lstrip()
-        if text.startswith(("%", "!")):
-            mail.note("notebook_syntax")
-        elif text.startswith("```"):
-            mail.note("stray_fence")
-    cause: BaseException | None = error
-    for _ in range(8):
-        if isinstance(cause, ModuleNotFoundError):
-            mail.note(
-                "missing_module", installed=list(imports.installed())[: bounds.max_named_packages]
-            )
-        elif isinstance(cause, OSError) and isinstance(cause.errno, int) and cause.errno in CAUSES:
-            mail.note(CAUSES[cause.errno])
-        elif isinstance(cause, PermissionError) and is_own_program(cause.filename):
-            mail.note("no_exec")
-        elif isinstance(cause, MemoryError):
-            mail.note("no_memory")
-        elif isinstance(cause, EOFError) and "reading a line" in text_of(cause):
-            mail.note("no_stdin")
-        cause = None if cause is None else cause.__cause__ or cause.__context__

@@ -1,7 +1,7 @@
 """Turns matplotlib's figures into PNG records: those shown, and those left open at the end.
 
 In a script, `show` leaves figures open, as it does wherever there is no display. A session closes
-them, as a notebook does.
+them, as a notebook does. In the `notebook` mode, to save a figure is also to show it.
 """
 
 from __future__ import annotations
@@ -25,47 +25,65 @@ _current: SentFigures | None = None
 
 
 class SentFigures:
-    def __init__(self, mail: Mailbox, closes: bool) -> None:
+    def __init__(self, mail: Mailbox, closes: bool, shows_saved: bool) -> None:
         self.mail = mail
         self.closes = closes
+        self.shows_saved = shows_saved
         self.count = 0
         self.last_closed: Any = None
-        # The hash of each open figure's last picture, and those that are known not to have changed.
+        # Those that were shown while the code went on drawing. They are sent at the end.
+        self.owed: dict[Any, None] = {}
+        # The hash of each figure's last picture, and those that are known not to have changed.
         self.pictures: dict[Any, int] = {}
         self.unchanged: set[Any] = set()
 
     def show(self, figures: list[Any]) -> None:
         pyplot = sys.modules[PYPLOT]
-        if self.closes and figures:
+        if self.closes and still_open():
             self.last_closed = pyplot.gcf()
         try:
             for figure in figures:
-                if figure not in self.unchanged:
-                    self._send(figure)
+                was_sent = figure in self.pictures
+                if self.add(figure) and was_sent and not (self.closes or self.shows_saved):
+                    self.mail.note("figure_shown_again")
         finally:
             if self.closes:
                 pyplot.close("all")
 
-    def _send(self, figure: Any) -> None:
+    def add(self, figure: Any) -> bool:
+        """Returns whether there was a new picture of it, and that was sent."""
+        self.owed.pop(figure, None)
+        if figure in self.unchanged or self._is_full():
+            return False
+        file = BytesIO()
+        self.save_unseen(lambda: figure.savefig(file, format="png", bbox_inches="tight"))
+        png, before = file.getvalue(), self.pictures.get(figure)
+        self.pictures[figure] = hash(png)
+        self.watch(figure)
+        return before != hash(png) and self.add_png(png)
+
+    def save_unseen(self, save: Callable[[], object]) -> None:
+        shows_saved, self.shows_saved = self.shows_saved, False
+        try:
+            save()
+        finally:
+            self.shows_saved = shows_saved
+
+    def add_png(self, png: bytes) -> bool:
+        if self._is_full() or not self.mail.put_figure(png):
+            self.mail.note("figure_limit")
+            return False
+        self.count += 1
+        return True
+
+    def _is_full(self) -> bool:
         if self.count == bounds.max_figures:
             self.mail.note("figure_limit")
-            return
-        file = BytesIO()
-        figure.savefig(file, format="png", bbox_inches="tight")
-        png, before = file.getvalue(), self.pictures.get(figure)
-        if not self.closes:
-            self.pictures[figure] = hash(png)
-            self.watch(figure)
-        if before == hash(png):
-            return
-        if not self.mail.put_figure(png):
-            self.mail.note("figure_limit")
-            return
-        self.count += 1
-        if before is not None:
-            self.mail.note("figure_shown_again")
+        return self.count == bounds.max_figures
 
     def watch(self, figure: Any) -> None:
+        if figure in self.unchanged:
+            return
         callback = figure.stale_callback
 
         def on_change(artist: Any, is_stale: bool) -> None:
@@ -78,16 +96,37 @@ class SentFigures:
         self.unchanged.add(figure)
 
 
-def begin(mail: Mailbox | None, closes: bool) -> None:
+def begin(mail: Mailbox | None, closes: bool, shows_saved: bool) -> None:
     """With no mailbox, pyplot is left to itself."""
     global _current
-    _current = SentFigures(mail, closes) if mail else None
+    _current = SentFigures(mail, closes, shows_saved) if mail else None
 
 
 def still_open() -> list[Any]:
     helpers: Any = getattr(sys.modules.get(PYPLOT), "_pylab_helpers", None)
     managers = helpers.Gcf.figs.items() if helpers else ()
     return [manager.canvas.figure for _, manager in sorted(managers)]
+
+
+def unsent() -> list[Any]:
+    owed = _current.owed if _current is not None else {}
+    return list({**owed, **dict.fromkeys(still_open())})
+
+
+def is_drawing(value: object) -> bool:
+    """Whether it is what a call to matplotlib returns, which code seldom means as an answer."""
+    first = value[0] if type(value) is list and value else value
+    return str(type(first).__module__).startswith("matplotlib.")
+
+
+def add(figure: Any) -> None:
+    if _current is not None:
+        _current.add(figure)
+
+
+def add_png(png: bytes) -> None:
+    if _current is not None:
+        _current.add_png(png)
 
 
 def send(figures: list[Any]) -> None:
@@ -98,29 +137,56 @@ def send(figures: list[Any]) -> None:
             _current.mail.note("figure_failed", name=type(error).__name__)
 
 
-def _patch(pyplot: Any) -> None:
+def _patch_pyplot(pyplot: Any) -> None:
     real_show, real_savefig = pyplot.show, pyplot.savefig
 
     def show(*args: object, **kwargs: object) -> None:
         if _current is None:
             real_show(*args, **kwargs)
-        elif kwargs.get("block") is not False:  # Otherwise the code goes on drawing.
-            _current.show(still_open())
+        elif kwargs.get("block") is not False:
+            _current.show(unsent())
+        elif len(_current.owed) <= bounds.max_figures:
+            _current.owed.update(dict.fromkeys(still_open()))
 
     def savefig(*args: object, **kwargs: object) -> None:
-        figures = still_open()
-        if _current is not None and _current.last_closed and not figures:
+        if _current is not None and _current.last_closed and not still_open():
             # Saving after `show` would otherwise save a new, blank figure.
             _current.last_closed.savefig(*args, **kwargs)
-            return
-        unchanged = set(_current.unchanged) if _current is not None else set()
-        real_savefig(*args, **kwargs)
-        # Saving counts as a change, though it makes none.
-        if _current is not None:
-            for figure in unchanged - _current.unchanged:
-                _current.watch(figure)
+        else:
+            _save(pyplot.gcf(), lambda: real_savefig(*args, **kwargs))
 
     pyplot.show, pyplot.savefig = _named_as(real_show, show), _named_as(real_savefig, savefig)
+
+
+def _patch_figure(module: Any) -> None:
+    kind = module.Figure
+    real_show, real_savefig = kind.show, kind.savefig
+
+    def show(figure: Any, *args: object, **kwargs: object) -> None:
+        if _current is None:
+            real_show(figure, *args, **kwargs)
+        else:
+            _current.add(figure)
+
+    def savefig(figure: Any, *args: object, **kwargs: object) -> None:
+        if kwargs.get("format") in ("rgba", "raw"):  # A frame of an animation.
+            real_savefig(figure, *args, **kwargs)
+        else:
+            _save(figure, lambda: real_savefig(figure, *args, **kwargs))
+
+    kind.show, kind.savefig = _named_as(real_show, show), _named_as(real_savefig, savefig)
+
+
+def _save(figure: Any, save: Callable[[], object]) -> None:
+    if (current := _current) is None:
+        save()
+        return
+    was_unchanged = figure in current.unchanged
+    current.save_unseen(save)
+    if was_unchanged:  # Saving counts as a change, though it makes none.
+        current.watch(figure)
+    elif current.shows_saved:
+        current.add(figure)
 
 
 def _named_as(original: Any, function: Callable[..., None]) -> Callable[..., None]:
@@ -130,4 +196,4 @@ def _named_as(original: Any, function: Callable[..., None]) -> Callable[..., Non
 
 
 def watch_for_pyplot() -> None:
-    preloaded.after_loading[PYPLOT] = _patch
+    preloaded.after_loading.update({PYPLOT: _patch_pyplot, "matplotlib.figure": _patch_figure})

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 NOTE, VALUE, FIGURE, REPORT, CAPTURING = b"NVIRC"
 # What a function that the judge called has returned.
 LITERAL = ord("L")
+# The last expression as text. The second says that the answer is the same value.
+TEXT, TEXT_OF_ANSWER = b"TO"
 # Between these the code is over, and what is being converted cannot change its verdict.
 EXTRAS_BEGIN, EXTRAS_END = b"XY"
 RECORDS_USED, FIGURES_USED = slice(0, 8), slice(8, 16)

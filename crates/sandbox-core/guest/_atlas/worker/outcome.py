@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from _atlas import bounds, plain
-from _atlas.worker import ending, failure, mailbox
+from _atlas.worker import causes, ending, failure, mailbox
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,9 +19,10 @@ COMPLETED = plain.dumps({"completed": True, "exit_code": 0})
 
 
 class Outcome:
-    def __init__(self, program: Program, is_step: bool) -> None:
+    def __init__(self, program: Program, is_step: bool, is_brief: bool) -> None:
         self.program = program
         self.is_step = is_step
+        self.is_brief = is_brief
         self.error: BaseException | None = None
         self.exception: dict[str, object] | None = None
         self.exit_message: str | None = None
@@ -40,7 +41,8 @@ class Outcome:
         if isinstance(self.error, SystemExit):
             self._exit(self.error)
             return
-        text, self.exception = failure.describe(self.error, self.program.filename, self.is_step)
+        filename = self.program.filename
+        text, self.exception = failure.describe(self.error, filename, self.is_step, self.is_brief)
         try:
             failure.show(self.error, text, self.is_step)
         except SystemExit as error:
@@ -72,4 +74,4 @@ class Outcome:
         }
         mail.put(mailbox.REPORT, plain.dumps(record))
         if self.error is not None:
-            failure.note_cause(self.error, self.program.filename, mail)
+            causes.note(self.error, self.program.filename, self.is_brief, mail)

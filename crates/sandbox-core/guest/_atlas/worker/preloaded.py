@@ -27,6 +27,8 @@ hidden: dict[str, Any] = {}
 needs: dict[str, set[str]] = {}
 # By a module's name, what to do once it has been loaded.
 after_loading: dict[str, Callable[[Any], None]] = {}
+# By a module's name, what puts something in its place if it is not installed.
+stand_ins: dict[str, Callable[[], None]] = {}
 # Modules that a package was revealed with, although the code has a file of the same name.
 overruled: set[str] = set()
 
@@ -137,10 +139,19 @@ def find_and_load(name: str, *how: object) -> object:
     is_new = name not in modules
     if is_new and name in hidden and name not in _revealed and _reveal(name):
         return hidden[name]
+    if is_new and name in stand_ins and PathFinder.find_spec(top_of(name)) is None:
+        stand_ins[name]()
     module = _real_find_and_load(name, *how)
     if is_new and name in after_loading:
         after_loading[name](module)
     return module
+
+
+def when_loaded(name: str, change: Callable[[Any], None]) -> None:
+    """Changes a module now if it has been loaded, hidden or not, and otherwise once it is."""
+    if module := modules.get(name) or hidden.get(name):
+        change(module)
+    after_loading[name] = change
 
 
 class Borrowed:

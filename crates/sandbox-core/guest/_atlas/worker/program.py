@@ -115,7 +115,7 @@ class Program:
         """Whether the top level was there when an exception passed through it."""
         if self.last_line:
             return top.tb_frame.f_code is self.last_line
-        statements = self.statements or self._parse_quietly()
+        statements = self.statements or parse_quietly(self.source, self.filename).body
         if len(statements) < 2:
             return True
         before, last = statements[-2:]
@@ -125,13 +125,14 @@ class Program:
         places = list(getattr(top.tb_frame.f_code, "co_positions", list)())
         return bool(places) and (places[top.tb_lasti // 2][2] or 0) >= last.col_offset
 
-    def _parse_quietly(self) -> Any:
-        filters = getattr(sys.modules.get("warnings"), "filters", _warnings.filters)
-        filters.insert(0, ("ignore", None, Warning, None, 0))
-        try:
-            return stack.call(compile, self.source, self.filename, "exec", ONLY_TREE, True).body
-        finally:
-            del filters[0]
+
+def parse_quietly(source: str | bytes, filename: str) -> Any:
+    filters = getattr(sys.modules.get("warnings"), "filters", _warnings.filters)
+    filters.insert(0, ("ignore", None, Warning, None, 0))
+    try:
+        return stack.call(compile, source, filename, "exec", ONLY_TREE, True)
+    finally:
+        del filters[0]
 
 
 def _await(coroutine: Any) -> None:

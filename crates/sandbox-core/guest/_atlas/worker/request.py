@@ -46,7 +46,8 @@ class Request:
         header = read_json(header_bytes)
         self.program: str = PROGRAM_PREFIX + header["program"]
         self.lifetime: str = header["lifetime"]
-        self.is_plain: bool = header["plain"]
+        self.is_plain: bool = header["mode"] == "plain"
+        self.is_notebook: bool = header["mode"] == "notebook"
         self.capture: bool = header["capture"]
         self.environment: dict[str, str] = header["env"]
         # What the judge calls, with the input as its arguments.

@@ -7,7 +7,8 @@ from _frozen_importlib_external import SourceFileLoader
 from os import getpid, kill
 
 from _atlas import kernel
-from _atlas.worker import answer, call, ending, figures
+from _atlas.worker import call, ending, figures, notebook, sources
+from _atlas.worker.answer import UNASSIGNED, Answer
 from _atlas.worker.outcome import Outcome
 from _atlas.worker.program import RESULT, Program
 
@@ -41,11 +42,15 @@ class Script:
         self.arguments: Any = given if request.call else None
         source = request.code if request.is_plain else request.code.decode()
         self.program = Program(source, request.path)
-        self.outcome = Outcome(self.program, is_step=False)
-        figures.begin(None if request.is_plain else mail, closes=False)
+        self.outcome = Outcome(self.program, is_step=False, is_brief=request.is_notebook)
+        figures.begin(None if request.is_plain else mail, False, request.is_notebook)
+        if request.is_notebook:
+            sources.prepare()
 
     def top_level(self) -> None:
         request = self.request
+        if request.is_notebook:
+            self.program.source = notebook.begin(request.code.decode(), self.mail)
         if request.capture:
             self.program.compile_for_answer(track=False)
         else:
@@ -74,25 +79,20 @@ class Script:
         if is_last:
             ending.wait_for_threads()
         captures = is_reporting and self.request.capture
-        last_value = self.take_answer() if captures and outcome.exit_code == 0 else None
+        answer = Answer(self.mail, self.request.is_notebook)
+        if captures and outcome.exit_code == 0:
+            answer.take(scope.get(RESULT, UNASSIGNED), self.program)
         # matplotlib closes its figures at exit.
-        open_figures = figures.still_open() if captures else []
+        unsent_figures = figures.unsent() if captures else []
         if is_last:
             ending.run_exit_handlers()
         is_done = ending.settle()
         if captures:
-            answer.send_extras(last_value, open_figures, self.mail)
+            answer.send_extras(unsent_figures)
         if self.request.is_plain and isinstance(outcome.error, KeyboardInterrupt):
             kernel.drop_interrupt_handler()
             kill(getpid(), kernel.SIGINT)
         return is_done
-
-    def take_answer(self) -> object:
-        """Sends `result` if there is one, and otherwise returns the last expression's value."""
-        if RESULT not in self.scope:
-            return self.program.slot.value
-        answer.send_assigned(self.scope[RESULT], self.mail)
-        return None
 
     def let_go(self) -> None:
         """Drops all that is the code's, so that shutting down finds what it would have found."""

@@ -8,7 +8,8 @@ from gc import get_objects
 from os import _exit, getpid
 
 from _atlas import kernel
-from _atlas.worker import answer, ending, figures, program, script, sources
+from _atlas.worker import ending, figures, notebook, program, script, sources, streams
+from _atlas.worker.answer import UNASSIGNED, Answer
 from _atlas.worker.outcome import Outcome
 from _atlas.worker.program import RESULT, Program
 from _atlas.worker.request import REQUESTS
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 # Lists the open descriptors, even after a step has left none free.
 DESCRIPTORS = REQUESTS + 2
+# Copies of standard output and error.
+OUTPUTS = (REQUESTS + 3, REQUESTS + 4)
 
 
 class Session:
@@ -33,6 +36,8 @@ class Session:
         self.scope = script.new_main(path)
         self.scope["INPUT"] = {}
         self.steps = 0
+        self.filename = ""
+        self.output = streams.KeptOutput(OUTPUTS)
         self.interruptible = False
         sources.prepare()
         listing = os.open("/proc/self/fd", os.O_RDONLY)
@@ -40,19 +45,24 @@ class Session:
         os.close(listing)
 
     def run_step(self, request: Request) -> int:
-        sources.forget_unused(f"<step {self.steps}>")
-        self.steps += 1
-        filename, source = f"<step {self.steps}>", request.code.decode()
+        sources.forget_unused(self.filename)
+        source = request.code.decode()
+        # A step without code only loads files, and its reader has not seen it.
+        self.steps += bool(source)
+        filename = self.filename = f"<step {self.steps if source else 0}>"
+        self.output.restore()
         self.scope["__file__"] = request.path
         self.mail.noted.clear()
-        figures.begin(self.mail, closes=True)
+        figures.begin(self.mail, True, request.is_notebook)
         before, assigned = self.scope.get(RESULT, self), program.assignments()
         threads = running_threads()
         step = Program(source, filename)
-        outcome = Outcome(step, is_step=True)
+        outcome = Outcome(step, is_step=True, is_brief=request.is_notebook)
 
         def top_level() -> None:
             sources.remember(filename, source)
+            if request.is_notebook:
+                step.source = notebook.begin(source, self.mail)
             step.compile_for_answer(track=True)
             sources.watch(filename, step.parts())
             step.run(self.scope)
@@ -69,11 +79,10 @@ class Session:
             is_assigned = now is not self and (
                 now is not before or program.assignments() != assigned
             )
-            has_answer = outcome.exit_code == 0
-            if has_answer and is_assigned:
-                answer.send_assigned(now, self.mail)
-            last_value = step.slot.value if has_answer and not is_assigned else None
-            answer.send_extras(last_value, figures.still_open(), self.mail)
+            answer = Answer(self.mail, request.is_notebook)
+            if outcome.exit_code == 0:
+                answer.take(now if is_assigned else UNASSIGNED, step)
+            answer.send_extras(figures.unsent())
 
         finished = self.unless_interrupted(execute)
         outcome.report(self.mail)
@@ -106,7 +115,7 @@ class Session:
 
 def flush_files() -> None:
     ending.flush_standard_streams()
-    if ending.has_open_files(DESCRIPTORS):
+    if ending.has_open_files(DESCRIPTORS, 1 + len(OUTPUTS)):
         ending.flush_files(get_objects())
     kernel.flush_c_streams()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from _io import FileIO, TextIOWrapper
 from os import close, closerange, dup2, lseek
 
 from _atlas import kernel, native
@@ -43,6 +44,49 @@ class BufferedOutput:
         self.streams.clear()
         self.set_buffer(self.c_stdout, self.c_buffer, 0, native.Word(C_BUFFER_BYTES))
         del os.environ["PYTHONUNBUFFERED"]
+
+
+class KeptOutput:
+    """Gives each step of a session standard output and error, whatever the last did to them."""
+
+    def __init__(self, copies: tuple[int, int]) -> None:
+        self.copies = dict(enumerate(copies, 1))
+        self.streams = {fd: getattr(sys, NAMES[fd]) for fd in self.copies}
+        # A wrapper closes what it wraps as it goes, and a log's handler may still write to that.
+        self.wrappers: list[object] = []
+        for fd, copy in self.copies.items():
+            dup2(fd, copy, inheritable=False)
+
+    def restore(self) -> None:
+        for fd, copy in self.copies.items():
+            try:
+                dup2(copy, fd)
+            except OSError:  # The code has closed our copy.
+                pass
+            name, ours = NAMES[fd], self.streams[fd]
+            found = getattr(sys, name, None)
+            if found is ours and _is_open(ours):
+                continue
+            if _is_open(ours) and _buffer_of(found) is ours.buffer:
+                self.wrappers.append(found)
+            raw = FileIO(fd, "w", closefd=False)
+            raw.name = f"<{name}>"
+            new = self.streams[fd] = TextIOWrapper(raw, *_manners[fd], "\n", write_through=True)
+            vars(sys).update({name: new, f"__{name}__": new})
+
+
+def _buffer_of(stream: object) -> object:
+    try:
+        return getattr(stream, "buffer", None) or getattr(stream, "stream", None)
+    except Exception:
+        return None
+
+
+def _is_open(stream: Any) -> bool:
+    try:
+        return not stream.closed
+    except ValueError:  # It has been detached.
+        return False
 
 
 class Stdin:

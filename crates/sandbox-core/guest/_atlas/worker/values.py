@@ -17,10 +17,27 @@ if TYPE_CHECKING:
 BATCH = 2048
 DIGITS_PER_BIT = 0.30103
 INFINITY = float("inf")
+# numpy prints an array of this size whole.
+SMALL_ARRAY = 1000
+# What is best said by its `str`.
+TEXTUAL = (
+    ("decimal", "Decimal"),
+    ("uuid", "UUID"),
+    ("pathlib", "PurePath"),
+    ("datetime", "timedelta"),
+    ("pandas", "Period"),
+    ("pandas", "Interval"),
+    ("pandas.api.extensions", "ExtensionDtype"),
+    ("numpy", "dtype"),
+)
 
 
 class Unsendable(Exception):
     """Carries the reason, as a code."""
+
+
+class NotPlain(Exception):
+    """The value reads better as its repr than as JSON."""
 
 
 class Fields:
@@ -37,21 +54,45 @@ class Items:
         self.items = items
 
 
-def send(value: object, assigned: bool, mail: mailbox.Mailbox) -> None:
+def send(
+    value: object,
+    assigned: bool,
+    mail: mailbox.Mailbox,
+    stand_in: Callable[[object], str] | None = None,
+) -> None:
+    """With `stand_in`, a value that is not plain is sent as the text that this makes of it."""
+    max_digits = None if assigned else bounds.max_unasked_digits
+    try:
+        try:
+            _put(value, PlainEncoder if stand_in else Encoder, max_digits, mail)
+        except NotPlain:
+            _put(stand_in and stand_in(value), Encoder, max_digits, mail)
+    except (Exception, SystemExit) as error:
+        mail.note("unsendable", assigned=assigned, why=_why(error), name=type(error).__name__)
+
+
+def send_if_plain(value: object, mail: mailbox.Mailbox) -> str | None:
+    """Returns why it was not sent, if it was not."""
+    try:
+        _put(value, PlainEncoder, bounds.max_unasked_digits, mail)
+    except (Exception, SystemExit) as error:
+        return _why(error)
+    return None
+
+
+def _why(error: BaseException) -> str:
+    return str(error.args[0]) if isinstance(error, Unsendable) else "failed"
+
+
+def _put(value: object, kind: type[Encoder], max_digits: int | None, mail: mailbox.Mailbox) -> None:
     notes: dict[tuple[str, str], None] = {}
 
     def produce(write: Callable[[bytes], int]) -> None:
-        encoder = Encoder(write, None if assigned else bounds.max_unasked_digits)
+        encoder = kind(write, max_digits)
         encoder.encode(value)
         notes.update(encoder.notes)
 
-    if assigned:
-        mail.put(mailbox.CAPTURING)
-    try:
-        mail.put_parts(mailbox.VALUE, produce)
-    except (Exception, SystemExit) as error:
-        why = error.args[0] if isinstance(error, Unsendable) else "failed"
-        mail.note("unsendable", assigned=assigned, why=why, name=type(error).__name__)
+    mail.put_parts(mailbox.VALUE, produce)
     for code, name in notes:
         mail.note(code, name=name)
 
@@ -83,7 +124,12 @@ def of_numpy(array: Any) -> object:
     if array.dtype.kind in "mM":
         if array.ndim:
             return Items(array)
-        return None if str(array) == "NaT" else str(array)
+        if str(array) == "NaT":
+            return None
+        is_in_tiny_units = array.dtype.str.endswith(("m8[ns]", "m8[us]", "m8[ms]", "m8[s]"))
+        if is_in_tiny_units and (span := array.astype("m8[us]")) == array:
+            return span.item()
+        return str(array)
     if array.ndim == 0:
         item = array.item()
         return float(item) if array.dtype.kind == "f" else item
@@ -100,6 +146,13 @@ def of_frame(frame: Any) -> object:
 
     data = Items(in_batches(frame, rows))
     return {"columns": Items(frame.columns), "index": Items(frame.index), "data": data}
+
+
+def part_of_key(part: Any) -> object:
+    if is_a(part, "numpy", "number"):
+        return part.item()
+    is_span = is_a(part, "pandas", "Period") or is_a(part, "pandas", "Interval")
+    return str(part) if is_span or is_a(part, "datetime", "timedelta") else part
 
 
 class Encoder:
@@ -229,7 +282,7 @@ class Encoder:
         if is_a(key, "datetime", "date") or is_a(key, "datetime", "time"):
             return str(key.isoformat())
         if type(key) is tuple:  # From numpy 2 on, the text of a tuple would spell out np.int64(1).
-            key = tuple(x.item() if is_a(x, "numpy", "number") else x for x in key)
+            key = tuple(map(part_of_key, key))
         return str(key)
 
     def simplify(self, value: Any) -> object:
@@ -245,7 +298,7 @@ class Encoder:
         if is_a(value, "pandas", "DataFrame"):
             return of_frame(value)
         if is_a(value, "pandas", "Series"):
-            return Fields(value.items())
+            return self.series(value)
         if is_a(value, "pandas", "Index") or is_a(value, "pandas.api.extensions", "ExtensionArray"):
             return Items(value)
         if isinstance(value, str):
@@ -269,13 +322,23 @@ class Encoder:
                 return Items(value)
         if is_a(value, "datetime", "date") or is_a(value, "datetime", "time"):
             return value.isoformat()
-        textual = (("decimal", "Decimal"), ("uuid", "UUID"), ("pathlib", "PurePath"))
-        if any(is_a(value, module, name) for module, name in textual):
+        if any(is_a(value, module, name) for module, name in TEXTUAL):
             return str(value)
         if hasattr(type(value), "__dataclass_fields__"):
             fields = sys.modules["dataclasses"].fields(value)
             return Fields((field.name, getattr(value, field.name)) for field in fields)
         return self.describe(value)
+
+    def series(self, series: Any) -> object:
+        index = series.index
+        if len(index) > bounds.max_result_bytes // 4:
+            raise Unsendable("too_large")
+        # Labels of different types, such as 1 and "1", may have the same text.
+        is_mixed = index.nlevels == 1 and index.inferred_type.startswith("mixed")
+        if index.is_unique and not (is_mixed and len(set(map(self.key, index))) < len(index)):
+            return Fields(series.items())
+        self.note("repeated_index")
+        return {"index": Items(index), "data": Items(series)}
 
     def binary(self, data: bytes | bytearray | memoryview) -> object:
         if len(data) > bounds.max_result_bytes:
@@ -288,3 +351,20 @@ class Encoder:
         name = type(value).__name__
         self.note("not_awaited" if name == "coroutine" else "repr", plain.shorten(name, 60))
         return str.__str__(repr(value))
+
+
+class PlainEncoder(Encoder):
+    """Takes only what JSON says as well as Python does."""
+
+    def simplify(self, value: Any) -> object:
+        tables = ("DataFrame", "Series", "Index")
+        if (
+            any(is_a(value, "pandas", name) for name in tables)
+            or (is_a(value, "numpy", "ndarray") and value.size > SMALL_ARRAY)
+            or isinstance(value, bytes | bytearray | memoryview)
+        ):
+            raise NotPlain
+        return super().simplify(value)
+
+    def describe(self, value: object) -> str:
+        raise NotPlain

@@ -62,6 +62,7 @@ pub(crate) fn classify(program: &Program, seen: Observation) -> RunResult {
     let notes = notes(program, &verdict, ending.as_ref().ok(), &mail, left_out);
     verdict.state_lost = program.lifetime == Lifetime::Step
         && ending.as_ref().map_or(true, |end| end.wait_status.is_some());
+    verdict.text = mail.text.filter(|_| program.mode == Mode::Notebook && verdict.ok());
     if let Ok(end) = ending {
         verdict.duration = Duration::from_micros(end.duration_us);
         verdict.cpu_time = Duration::from_micros(end.cpu_us);

@@ -1,0 +1,58 @@
+"""Stands in for `IPython.display` where IPython is not installed."""
+
+from __future__ import annotations
+
+import sys
+from _io import BytesIO
+
+from _atlas.worker import preloaded
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+PNG = b"\x89PNG"
+
+
+class Markup:
+    """Is shown as its source."""
+
+    def __init__(self, data: object = "", **options: object) -> None:
+        self.data = data
+
+    def __repr__(self) -> str:
+        return str(self.data)
+
+
+class Image:
+    def __init__(
+        self, data: bytes | str | None = None, filename: str | None = None, **options: object
+    ) -> None:
+        if not isinstance(data, bytes):
+            with open(filename or data or "", "rb") as file:
+                data = file.read()
+        self.data = data
+
+    def __repr__(self) -> str:
+        return f"<Image of {len(self.data)} bytes>"
+
+    def _repr_png_(self) -> bytes:
+        if self.data.startswith(PNG):
+            return self.data
+        png, pillow = BytesIO(), __import__("PIL.Image").Image
+        pillow.open(BytesIO(self.data)).convert("RGBA").save(png, format="png")
+        return png.getvalue()
+
+
+def offer(display: Callable[..., None]) -> None:
+    def install() -> None:
+        package, module = type(sys)("IPython"), type(sys)("IPython.display")
+        markup = dict.fromkeys(("HTML", "JSON", "Latex", "Markdown", "Math", "FileLink"), Markup)
+        vars(module).update(
+            markup, display=display, Image=Image, clear_output=lambda *_, **__: None
+        )
+        # matplotlib asks for these of any IPython that has been imported.
+        vars(package).update(display=module, get_ipython=lambda: None, version_info=(9, 0, 0))
+        sys.modules.update({"IPython": package, "IPython.display": module})
+
+    preloaded.stand_ins.update(dict.fromkeys(("IPython", "IPython.display"), install))
