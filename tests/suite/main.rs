@@ -23,6 +23,7 @@ mod isolation;
 mod layout;
 mod library;
 mod miniwob;
+mod model_service;
 mod released;
 mod remedies;
 mod run;

@@ -16,7 +16,8 @@ use crate::{
     Approver, BuiltinTool, Context, DenyAll, Ending, Error, Event, Model, Outcome, Tool, ToolError,
     ToolOutput, Toolset, Usage,
     context::Listener,
-    model::response::{Response, text_of},
+    conversation::Conversation,
+    model::response::text_of,
     settings::{MAX_STEPS, MAX_TOKENS},
     tool::{AnyTool, Failure},
 };
@@ -131,6 +132,7 @@ impl Agent {
 
     /// With `true`, the service stores the conversation, and requests are chained by
     /// `previous_response_id`. With `false`, each request replays it, which local servers need.
+    /// If the service refuses to store it, the run goes on by replaying.
     pub fn store(self, store: bool) -> Self {
         Self { store, ..self }
     }
@@ -150,21 +152,20 @@ impl Agent {
     }
 
     async fn converse(&self, task: &str, context: &Context) -> Result<Outcome, Error> {
-        let mut request = self.first_request()?;
+        let request = self.first_request()?;
         let mut parts = Vec::from_iter([task.to_owned()].into_iter().chain(self.briefing.clone()));
         if let Some(opening) = &self.opening {
             parts.push(opening(context.clone()).await?);
         }
-        let mut input = vec![json!({"role": "user", "content": parts.join("\n\n")})];
+        let mut conversation = Conversation::new(request, self.store, parts.join("\n\n"));
         if let Some(builtin) = &self.builtin {
             builtin.begin(context).await?;
         }
         let (mut usage, mut steps) = (Usage::default(), 0);
         let ending = loop {
-            request["input"] = input.clone().into();
-            let response = Response::read(self.model.respond(&request, context).await?)?;
+            let response = conversation.ask(&*self.model, context).await?;
             steps += 1;
-            response.add_usage(&request, self.model.price(), &mut usage);
+            response.add_usage(conversation.request(), self.model.price(), &mut usage);
             tracing::debug!(
                 step = steps,
                 usage.input_tokens,
@@ -185,12 +186,7 @@ impl Agent {
                 ControlFlow::Continue(answers) => answers,
                 ControlFlow::Break(ending) => break ending,
             };
-            if self.store {
-                request["previous_response_id"] = response.id()?.into();
-                input = answers;
-            } else {
-                input.extend(response.output.into_iter().chain(answers));
-            }
+            conversation.add(response, answers)?;
         };
         Ok(Outcome { ending, steps, usage })
     }
@@ -209,12 +205,9 @@ impl Agent {
             }
             tools.push(tool.definition()?);
         }
-        let mut request = json!({"model": self.model.name(), "tools": tools, "store": self.store});
+        let mut request = json!({"model": self.model.name(), "tools": tools});
         if let Some(instructions) = &self.instructions {
             request["instructions"] = instructions.as_str().into();
-        }
-        if !self.store {
-            request["include"] = json!(["reasoning.encrypted_content"]);
         }
         Ok(request)
     }
@@ -251,7 +244,7 @@ impl Agent {
         let is_known = self.tools.iter().any(|tool| tool.tool_name() == name);
         let mut meant = self.tools.iter().filter(|tool| !is_known || tool.tool_name() == name);
         context.called(name, &arguments, meant.any(|tool| tool.withholds_arguments()));
-        let ToolOutput { mut text, images, failed } =
+        let ToolOutput { mut text, images, failed, .. } =
             match self.call_tool(name, &arguments, context).await {
                 Ok(output) => output,
                 Err(ToolError(Failure::ForModel(why))) => {

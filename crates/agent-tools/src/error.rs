@@ -10,6 +10,14 @@ pub struct Error {
     kind: ErrorKind,
     /// Holds the message and the source. Its own kind means nothing here.
     inner: sandbox_core::Error,
+    pub(crate) unsupported: Option<Unsupported>,
+}
+
+/// What a request was refused for, and can do without.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Unsupported {
+    EncryptedReasoning,
+    Storing,
 }
 
 /// What a caller can tell apart in an [`Error`].
@@ -42,7 +50,7 @@ impl Error {
     pub fn from_message(kind: ErrorKind, message: Message) -> Self {
         let inner =
             sandbox_core::Error::from_message(sandbox_core::ErrorKind::Unavailable, message);
-        Self { kind, inner }
+        Self { kind, inner, unsupported: None }
     }
 
     /// Keeps the error that this one was caused by, as its [`source`](StdError::source).
@@ -61,6 +69,10 @@ impl Error {
         self.kind
     }
 
+    pub(crate) fn because_of(self, feature: Unsupported) -> Self {
+        Self { unsupported: Some(feature), ..self }
+    }
+
     pub(crate) fn invalid(message: impl Into<Message>) -> Self {
         Self::from_message(ErrorKind::InvalidInput, message.into())
     }
@@ -68,7 +80,7 @@ impl Error {
 
 impl From<sandbox_core::Error> for Error {
     fn from(error: sandbox_core::Error) -> Self {
-        Self { kind: ErrorKind::Sandbox(error.kind()), inner: error }
+        Self { kind: ErrorKind::Sandbox(error.kind()), inner: error, unsupported: None }
     }
 }
 

@@ -28,6 +28,7 @@ mod briefing;
 mod browser;
 mod builtin;
 mod context;
+mod conversation;
 mod credentials;
 mod declined;
 mod error;

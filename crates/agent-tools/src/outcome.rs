@@ -55,6 +55,8 @@ pub struct Usage {
     pub(crate) output_tokens: u64,
     pub(crate) estimated: bool,
     pub(crate) cost_usd: Option<f64>,
+    #[serde(skip)]
+    pub(crate) microdollars: f64,
 }
 
 impl Usage {
@@ -73,7 +75,7 @@ impl Usage {
         self.estimated
     }
 
-    /// The cost in US dollars, if the price is known. Cached input is counted at the full price.
+    /// The cost in US dollars, if the price is known.
     pub fn cost_usd(&self) -> Option<f64> {
         self.cost_usd
     }

@@ -16,10 +16,16 @@ pub(crate) fn strict<T: JsonSchema>() -> Result<Value, &'static str> {
         return Err("must be a struct with named fields, such as `struct Arguments {}`");
     }
     schema.remove("description");
-    let mut is_open = false;
-    RecursiveTransform(|schema: &mut Schema| is_open |= !close(schema)).transform(&mut schema);
+    let (mut is_open, mut has_tuple) = (false, false);
+    RecursiveTransform(|schema: &mut Schema| {
+        has_tuple |= schema.get("prefixItems").is_some();
+        is_open |= !close(schema);
+    })
+    .transform(&mut schema);
     if is_open {
-        return Err("include a map, or a value of any type; use a struct, or a list of pairs");
+        return Err("include a map, or a value of any type; use a struct, or a list of structs");
+    } else if has_tuple {
+        return Err("include a tuple; use a struct with named fields");
     }
     Ok(schema.into())
 }
@@ -29,6 +35,11 @@ fn close(schema: &mut Schema) -> bool {
     let Some(fields) = schema.as_object_mut() else { return schema.as_bool() == Some(false) };
     // The service knows none of Rust's formats, such as `uint32`.
     fields.retain(|name, _| !matches!(name.as_str(), "title" | "format" | "default"));
+    // It refuses these. A set takes a list with repeats all the same.
+    fields.remove("uniqueItems");
+    if fields.contains_key("$ref") {
+        fields.retain(|name, _| name == "$ref");
+    }
     if let Some(choices) = fields.remove("oneOf") {
         fields.insert("anyOf".into(), choices);
     }
@@ -84,5 +95,22 @@ mod tests {
         assert!(strict::<Holds<Value>>().is_err());
         assert!(strict::<Holds<HashMap<String, u8>>>().is_err());
         assert!(strict::<Holds<HashMap<u8, u8>>>().is_err());
+        assert!(strict::<Holds<Vec<(u8, String)>>>().unwrap_err().contains("tuple"));
+    }
+
+    #[test]
+    fn keywords_that_the_service_refuses_are_left_out() {
+        #[derive(JsonSchema)]
+        struct Tree {
+            /// A set, under the name of a keyword.
+            #[serde(rename = "uniqueItems")]
+            tags: std::collections::BTreeSet<String>,
+            /// What it hangs from.
+            parent: Box<Tree>,
+        }
+        let fields = &strict::<Tree>().unwrap()["properties"];
+        assert_eq!(fields["parent"], json!({"$ref": "#"}));
+        assert_eq!(fields["uniqueItems"]["type"], "array");
+        assert_eq!(fields["uniqueItems"].get("uniqueItems"), None);
     }
 }

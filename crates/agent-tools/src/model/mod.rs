@@ -1,11 +1,14 @@
 //! The model, behind a small trait.
 
 mod openai;
+mod price;
+mod refusal;
 pub(crate) mod response;
 mod retry;
 
 use async_trait::async_trait;
 pub use openai::{OpenAi, OpenAiBuilder};
+pub use price::Price;
 use serde_json::Value;
 
 use crate::{Context, Error};
@@ -29,19 +32,5 @@ pub trait Model: Send + Sync + 'static {
     /// Whether a tool's output may hold images.
     fn takes_images(&self) -> bool {
         false
-    }
-}
-
-/// What a model's tokens cost.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Price {
-    input: f64,
-    output: f64,
-}
-
-impl Price {
-    /// A price in US dollars for a million tokens in, and for a million out.
-    pub fn per_million(input: f64, output: f64) -> Self {
-        Self { input, output }
     }
 }

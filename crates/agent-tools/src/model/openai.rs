@@ -11,10 +11,10 @@ use sandbox_core::Message;
 use serde_json::Value;
 use url::Url;
 
-use super::{Model, Price, retry};
+use super::{Model, Price, refusal, retry};
 use crate::{
     Context, Error, ErrorKind, Event, http,
-    settings::{MODEL, MODEL_TIMEOUT},
+    settings::MODEL_TIMEOUT,
 };
 
 const DEFAULT_MODEL: &str = "gpt-6-luna";
@@ -40,7 +40,7 @@ impl OpenAi {
             base_url: variable("OPENAI_BASE_URL"),
             price: None,
             takes_images: None,
-            timeout: Duration::from_secs(300),
+            timeout: Duration::from_secs(600),
         }
     }
 }
@@ -68,7 +68,7 @@ impl OpenAiBuilder {
         Self { key: Some(key.into()), ..self }
     }
 
-    /// Sets the server, such as `http://127.0.0.1:8080/v1`.
+    /// Sets the server, such as `http://127.0.0.1:8080/v1`. A query in it is sent with each request.
     pub fn base_url(self, url: impl Into<String>) -> Self {
         Self { base_url: Some(url.into()), ..self }
     }
@@ -83,7 +83,7 @@ impl OpenAiBuilder {
         Self { takes_images: Some(takes_images), ..self }
     }
 
-    /// Sets how long one attempt at a request may take. The default is 5 minutes.
+    /// Sets how long one attempt at a request may take. The default is 10 minutes.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
@@ -107,20 +107,23 @@ impl OpenAiBuilder {
         }
         let base = self.base_url.as_deref().unwrap_or(async_openai::config::OPENAI_API_BASE).trim();
         let url = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or_else(|| {
+        let mut url = url.ok_or_else(|| {
             Error::invalid("OPENAI_BASE_URL must be like http://127.0.0.1:8080/v1")
         })?;
-        // The price as of 2026-11.
-        let known = (self.name == DEFAULT_MODEL).then(|| Price::per_million(0.10, 0.50));
+        let query = url.query().map(String::from);
+        url.set_query(None);
+        url.set_fragment(None);
+        let known = (self.name == DEFAULT_MODEL).then_some(Price::OF_DEFAULT_MODEL);
         Ok(OpenAi {
             price: self.price.or(known),
             takes_images: self
                 .takes_images
                 .unwrap_or(self.name.starts_with("gpt-") && !self.name.contains("oss")),
-            config: OpenAIConfig::new().with_api_base(base.trim_end_matches('/')).with_api_key(key),
+            config: OpenAIConfig::new().with_api_base(url.as_str().trim_end_matches('/')).with_api_key(key),
             transport: Transport {
                 client: http::client(|client| client.timeout(self.timeout))?,
                 server: url.origin().ascii_serialization(),
+                query,
                 key: key.to_owned(),
             },
             name: self.name,
@@ -172,6 +175,7 @@ impl Model for OpenAi {
 struct Transport {
     client: reqwest::Client,
     server: String,
+    query: Option<String>,
     key: String,
 }
 
@@ -188,7 +192,15 @@ impl Transport {
                     return Ok(::http::Response::new(body).into());
                 }
                 Ok((status, headers, body)) => {
-                    (self.refusal(status, &body), retry::pause(retries, Some((status, &headers))))
+                    let json: Value = serde_json::from_str(&body).unwrap_or_default();
+                    let error = &json["error"];
+                    let said = error["message"].as_str().or(error.as_str()).unwrap_or(&body);
+                    let cause = self.cause(&format!("{status}: {}", excerpt(said)));
+                    let pause = retry::pause(retries, Some((status, &headers)));
+                    (
+                        refusal::explain(cause, Some(status.as_u16()), error),
+                        pause.filter(|_| !refusal::is_out_of_credit(error)),
+                    )
                 }
                 Err(error) => (self.failure(error), retry::pause(retries, None)),
             };
@@ -207,6 +219,7 @@ impl Transport {
         &self,
         mut request: reqwest::Request,
     ) -> reqwest::Result<(StatusCode, header::HeaderMap, String)> {
+        request.url_mut().set_query(self.query.as_deref());
         if self.key.is_empty() {
             request.headers_mut().remove(header::AUTHORIZATION);
         }
@@ -231,23 +244,6 @@ impl Transport {
         };
         // The address may hold a password.
         Error::from_message(ErrorKind::ModelUnavailable, message).with_source(error.without_url())
-    }
-
-    fn refusal(&self, status: StatusCode, body: &str) -> Error {
-        let json: Value = serde_json::from_str(body).unwrap_or_default();
-        let said = json["error"]["message"].as_str().or(json["error"].as_str()).unwrap_or(body);
-        let cause = self.cause(&format!("{status}: {}", excerpt(said)));
-        match status.as_u16() {
-            401 | 403 => Error::new(ErrorKind::ModelRejected, cause + "; check OPENAI_API_KEY"),
-            408 | 409 | 429 | 500.. => {
-                Error::new(ErrorKind::ModelUnavailable, cause + "; try again later")
-            }
-            _ => {
-                let message =
-                    Message::from(cause).advise("; check {} and OPENAI_BASE_URL", [MODEL]);
-                Error::from_message(ErrorKind::ModelRejected, message)
-            }
-        }
     }
 
     fn cause(&self, why: &str) -> String {

@@ -3,7 +3,7 @@
 use sandbox_core::Message;
 use serde_json::Value;
 
-use super::Price;
+use super::{Price, price::Tokens, refusal};
 use crate::{Ending, Error, ErrorKind, Usage, settings::STORE};
 
 /// What a screenshot or a figure costs, roughly, whatever the length of its text.
@@ -25,10 +25,9 @@ fn unusable(why: impl std::fmt::Display) -> Error {
 impl Response {
     pub(crate) fn read(mut body: Value) -> Result<Self, Error> {
         if body["status"] == "failed" || body["error"].is_object() {
-            return Err(unusable(format_args!(
-                "failed: {:.500}; try again",
-                text_of(&body["error"], "message")
-            )));
+            let said = text_of(&body["error"], "message").trim_end_matches('.');
+            let cause = format!("the model's service failed: {said:.500}");
+            return Err(refusal::explain(cause, None, &body["error"]));
         }
         match body.get_mut("output").map(Value::take) {
             Some(Value::Array(output)) => Ok(Self { body, output }),
@@ -57,10 +56,12 @@ impl Response {
         let output = output.unwrap_or_else(|| self.output.iter().map(estimate).sum());
         usage.input_tokens = usage.input_tokens.saturating_add(input);
         usage.output_tokens = usage.output_tokens.saturating_add(output);
-        usage.cost_usd = price.map(|price| {
-            (usage.input_tokens as f64 * price.input + usage.output_tokens as f64 * price.output)
-                / 1e6
-        });
+        if let Some(price) = price {
+            let [cached, written_to_cache] = ["cached_tokens", "cache_write_tokens"]
+                .map(|name| self.body["usage"]["input_tokens_details"][name].as_u64().unwrap_or(0));
+            usage.microdollars += price.microdollars(Tokens { input, cached, written_to_cache, output });
+            usage.cost_usd = Some(usage.microdollars / 1e6);
+        }
     }
 
     /// Text beside a call is never the answer, whatever its phase.

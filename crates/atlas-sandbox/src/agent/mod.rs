@@ -37,10 +37,11 @@ pub(crate) struct AgentArgs {
     max_tokens: u64,
 
     /// Time for one attempt at a request to the model
-    #[arg(long, value_name = "SECONDS", default_value = "300", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = seconds)]
     model_timeout: Duration,
 
-    /// Dollars for a million tokens in and out, such as 0.10,0.50
+    /// Dollars for a million tokens in and out, such as 0.10,0.50. A third number is for
+    /// cached input, and a fourth for writes to the cache
     #[arg(long, value_name = "IN,OUT", value_parser = price)]
     price: Option<Price>,
 
@@ -102,9 +103,12 @@ impl AgentArgs {
 fn price(text: &str) -> Result<Price, &'static str> {
     let dollars =
         |text: &str| text.trim().parse().ok().filter(|n: &f64| n.is_finite() && *n >= 0.0);
-    let price =
-        text.split_once(',').and_then(|(input, output)| dollars(input).zip(dollars(output)));
-    price
-        .map(|(input, output)| Price::per_million(input, output))
-        .ok_or("give two numbers, such as 0.10,0.50")
+    match text.split(',').map(dollars).collect::<Option<Vec<_>>>().as_deref() {
+        Some(&[input, output]) => Ok(Price::per_million(input, output)),
+        Some(&[input, output, cached]) => Ok(Price::per_million(input, output).with_cache(cached, input)),
+        Some(&[input, output, cached, written]) => {
+            Ok(Price::per_million(input, output).with_cache(cached, written))
+        }
+        _ => Err("give two numbers, such as 0.10,0.50, and up to two more for the cache"),
+    }
 }

@@ -117,6 +117,10 @@ impl BuiltinTool for Computer {
 
 /// Reads and checks every action of a call, before any is run.
 fn batch(call: &Value) -> Result<Vec<Action>, String> {
+    // Some servers give no status.
+    if call["status"].as_str().is_some_and(|status| status != "completed") {
+        return Err("the call was cut short before it was complete".into());
+    }
     let actions = match (&call["actions"], &call["action"]) {
         (Value::Array(actions), _) if !actions.is_empty() => actions.as_slice(),
         (_, Value::Null) => return Err("the call has no actions".into()),
