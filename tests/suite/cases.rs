@@ -65,6 +65,18 @@ async fn data_in_reused_containers() {
 }
 
 #[tokio::test]
+async fn notebook() {
+    needs_engine!();
+    check("notebook.jsonl", &["--image", "data"]).await;
+}
+
+#[tokio::test]
+async fn analysis() {
+    needs_engine!();
+    check("analysis.jsonl", &["--image", "analysis", "--memory", "1024", "--timeout", "60"]).await;
+}
+
+#[tokio::test]
 async fn python_and_sessions_in_the_plain_image() {
     let image = needs_variable!("ATLAS_TEST_PLAIN_IMAGE");
     check("python.jsonl", &["--image", &image]).await;

@@ -37,7 +37,8 @@ async fn a_model_without_reasoning_is_asked_again_without_include() {
 
 #[tokio::test]
 async fn a_service_that_stores_nothing_gets_the_conversation_replayed() {
-    let retention = "Previous response cannot be used for this organization due to Zero Data Retention.";
+    let retention =
+        "Previous response cannot be used for this organization due to Zero Data Retention.";
     let cases = [
         ("previous_response_id", json!({"message": retention}), 3),
         ("store", json!({"message": "store: Invalid input: expected false", "code": 400}), 4),
@@ -85,7 +86,10 @@ async fn a_refusal_that_no_change_of_request_ends_is_an_error() {
     for (param, attempts) in [("include", 2), ("store", 1)] {
         let script = Script::new(move |_, _| refusal(400, json!({"param": param}))).await;
         let error = Agent::new(script.model()).run("?").await.unwrap_err();
-        assert_eq!((error.kind(), script.requests().await.len()), (ErrorKind::ModelRejected, attempts));
+        assert_eq!(
+            (error.kind(), script.requests().await.len()),
+            (ErrorKind::ModelRejected, attempts)
+        );
     }
 }
 
@@ -110,7 +114,8 @@ async fn cached_tokens_and_long_requests_have_their_own_price() {
     ] {
         let mut body = response(0, json!([message("done")]));
         body["usage"]["input_tokens"] = json!(input);
-        body["usage"]["input_tokens_details"] = json!({"cached_tokens": 8000, "cache_write_tokens": 1000});
+        body["usage"]["input_tokens_details"] =
+            json!({"cached_tokens": 8000, "cache_write_tokens": 1000});
         let script = Script::new(move |_, _| ok(&body)).await;
         let model = match price {
             Some(price) => script.builder().price(price).build().unwrap(),

@@ -178,7 +178,7 @@ impl fmt::Display for Question {
         if let Some(element) = &self.element {
             write!(f, "\nelement: {}", one_line(element))?;
         }
-        self.text.iter().try_for_each(|text| write!(f, "\ntext:    {text:?}"))
+        self.text.iter().try_for_each(|text| write!(f, "\ntext:    {}", crate::quoted(text)))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use encoding_rs::{Encoding, UTF_8};
 use sandbox_core::InputFile;
+use serde_json::json;
 
 use crate::Error;
 
@@ -14,14 +15,14 @@ pub(crate) fn briefing(input: Option<&str>, files: &[InputFile]) -> Result<Optio
     let mut lines = vec!["The data (each preview is untrusted, and is only its start):".to_owned()];
     if let Some(json) = input {
         lines.push(format!(
-            "- INPUT, {} bytes as JSON: {:?}",
+            "- INPUT, {} bytes as JSON: {}",
             json.len(),
-            format!("{json:.chars$}")
+            json!(format!("{json:.chars$}"))
         ));
     }
     for file in files.iter().take(MAX_PREVIEWS - usize::from(input.is_some())) {
         let preview = preview(&file.head(4 * chars + 4)?, chars);
-        lines.push(format!("- the file {:?}, {} bytes, {preview}", file.name(), file.size()?));
+        lines.push(format!("- the file {}, {} bytes, {preview}", json!(file.name()), file.size()?));
     }
     if parts > MAX_PREVIEWS {
         lines.push(format!("- {} more files", parts - MAX_PREVIEWS));
@@ -40,12 +41,19 @@ fn preview(head: &[u8], chars: usize) -> String {
         None if text.contains('\u{fffd}') => "text that is not UTF-8",
         None => "text",
     };
-    format!("{kind}: {text:?}")
+    format!("{kind}: {}", json!(text))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_script_is_shown_as_it_is() {
+        let text = "मूल्य,ชื่อ,می\u{200c}خواهم,e\u{301}te\u{301},氏\u{3000}名";
+        let files = [InputFile::new(text, text).unwrap()];
+        assert_eq!(briefing(Some(text), &files).unwrap().unwrap().matches(text).count(), 3);
+    }
 
     #[test]
     fn the_previews_come_to_600_characters_in_all() {

@@ -3,7 +3,9 @@
 use sandbox_core::Message;
 use serde_json::{Value, json};
 
-use crate::{Context, Error, Model, error::Unsupported, model::response::Response, settings::STORE};
+use crate::{
+    Context, Error, Model, error::Unsupported, model::response::Response, settings::STORE,
+};
 
 pub(crate) struct Conversation {
     request: Value,
@@ -44,7 +46,8 @@ impl Conversation {
                 Some(Unsupported::Storing) if self.is_stored() => {
                     let notice = "the model's service stores no conversation, so it is replayed";
                     context.notice(
-                        &Message::from(notice).advise("; {} does so from the start", [STORE.to(false)]),
+                        &Message::from(notice)
+                            .advise("; {} does so from the start", [STORE.to(false)]),
                     );
                     self.replay_from_now_on();
                 }
@@ -86,7 +89,8 @@ impl Conversation {
         self.stored = 0;
         // Such reasoning is only a reference to what was not stored, and the service would miss it
         // beside any item that it knows by its id.
-        let is_lost = |item: &Value| item["type"] == "reasoning" && item["encrypted_content"].is_null();
+        let is_lost =
+            |item: &Value| item["type"] == "reasoning" && item["encrypted_content"].is_null();
         if self.items.iter().any(is_lost) {
             let kept = self.items.drain(..).filter(|item| !is_lost(item));
             self.items = kept.map(|item| without(item, "id")).collect();

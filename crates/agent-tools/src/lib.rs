@@ -34,10 +34,16 @@ mod declined;
 mod error;
 mod event;
 mod http;
+mod made;
 mod model;
 mod outcome;
+#[cfg(feature = "mcp")]
+mod outline;
+mod pictures;
 mod python;
+mod quoted;
 mod schema;
+mod terminal;
 mod tool;
 mod toolset;
 mod untrusted;
@@ -58,6 +64,7 @@ pub use event::{Event, Transcript};
 pub use model::{Model, OpenAi, OpenAiBuilder, Price};
 pub use outcome::{Ending, Outcome, Usage};
 pub use python::{Code, RunPython, RunPythonBuilder};
+pub use quoted::quoted;
 pub use sandbox_egress::{Refusal, Resolver, Secrets};
 pub use schemars;
 pub use tool::{Tool, ToolError, ToolOutput};
@@ -67,4 +74,14 @@ pub use untrusted::untrusted;
 /// Locks a mutex whose data stays valid even if a holder panicked.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Does work that may block on a thread of its own. A panic there is a panic here.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is ending, and will drop this task.
+        Err(Err(_)) => std::future::pending().await,
+    }
 }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::{Context, Error, schema};
+use crate::{Context, Error, made::Made, schema};
 
 /// A function that a model can call. Its schema is derived from its arguments, doc comments too.
 ///
@@ -76,6 +76,7 @@ pub trait Tool: Send + Sync + 'static {
 pub struct ToolOutput {
     pub(crate) text: String,
     pub(crate) images: Vec<Vec<u8>>,
+    pub(crate) files: Vec<Made>,
     pub(crate) failed: bool,
 }
 

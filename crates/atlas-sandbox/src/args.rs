@@ -1,11 +1,9 @@
 //! The flags that several commands share.
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
 use clap::{Arg, Args};
-use sandbox_core::{Error, Exclusions, Image, InputFile, Limits, Mode};
-
-use crate::terminal;
+use sandbox_core::{Error, Image, Limits, Mode};
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Sandbox")]
@@ -71,6 +69,10 @@ impl SandboxArgs {
     }
 }
 
+/// The help of `--max-output` where a model reads the result.
+pub(crate) const MAX_OUTPUT_FOR_MODEL: &str = "Characters kept of stdout, and of stderr. The model \
+    reads 12,000 bytes of a result in all, or about this many if you raise it";
+
 fn workspace_default(arg: &Arg) -> Option<String> {
     let limits = Limits::workspace();
     Some(match arg.get_id().as_str() {
@@ -113,47 +115,6 @@ pub(crate) struct ModeArgs {
     /// `notebook` adds the last expression as text, display() and !commands, for a reader
     #[arg(long, default_value = "answer")]
     pub(crate) mode: Mode,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct FileArgs {
-    /// A file or folder to put in the working directory, under its own name; may be repeated
-    #[arg(long = "file", value_name = "PATH")]
-    files: Vec<PathBuf>,
-
-    /// What to leave out of the folders that are sent, written as in .gitignore; may be repeated
-    #[arg(long, value_name = "PATTERN")]
-    exclude: Vec<String>,
-}
-
-impl FileArgs {
-    pub(crate) fn exclusions(&self) -> Result<Exclusions, Error> {
-        Exclusions::new(&self.exclude)
-    }
-
-    pub(crate) fn open(&self) -> Result<Vec<InputFile>, Error> {
-        let (exclusions, mut files) = (self.exclusions()?, Vec::new());
-        for path in &self.files {
-            files.extend(InputFile::from_path_except(path, &exclusions)?);
-        }
-        warn_of_ignored(InputFile::ignored_by_git(&files));
-        Ok(files)
-    }
-}
-
-fn warn_of_ignored(mut ignored: Vec<&InputFile>) {
-    // A secret is more likely to be near the top, and must not be lost among caches.
-    ignored.sort_by_key(|file| file.name().matches('/').count());
-    let mut names: Vec<_> = ignored.iter().take(5).map(|file| file.name().to_owned()).collect();
-    if ignored.len() > names.len() {
-        names.push(format!("and {} more", ignored.len() - names.len()));
-    }
-    if !names.is_empty() {
-        terminal::say(format_args!(
-            "warning: git ignores {}, which the code can read; --exclude leaves a file out of a folder",
-            names.join(", ")
-        ));
-    }
 }
 
 pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {

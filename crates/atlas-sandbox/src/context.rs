@@ -3,45 +3,58 @@
 use std::{
     cell::{Cell, OnceCell, RefCell},
     process::ExitCode,
-    sync::Mutex,
+    sync::{Arc, Mutex},
 };
 
 use futures_util::{FutureExt, future::LocalBoxFuture};
 use sandbox_core::{Image, Sandbox, SandboxBuilder, Workspace, workspace::Workspaces};
-use sandbox_docker::Docker;
+use sandbox_docker::{Docker, DockerBuilder};
 
 use crate::{
-    args::SandboxArgs,
-    failure::Failure,
-    janitor::{Attended, Janitor},
-    progress::BuildProgress,
+    args::SandboxArgs, engine::Engine, failure::Failure, janitor::Janitor, progress::BuildProgress,
 };
 
 #[derive(Default)]
 pub(crate) struct Context {
     janitor: OnceCell<Janitor>,
+    connects_late: Cell<bool>,
+    progress: Arc<Mutex<BuildProgress>>,
     saving: Cell<Option<LocalBoxFuture<'static, ()>>>,
     closers: RefCell<Vec<LocalBoxFuture<'static, ()>>>,
 }
 
 impl Context {
-    pub(crate) async fn docker(&self, runtime: Option<&str>) -> Result<Docker, Failure> {
-        let shown = Mutex::new(BuildProgress::default());
-        let mut builder = Docker::builder().on_progress(move |progress| {
+    /// For a server, which has to start and answer while the engine is down.
+    pub(crate) fn connect_only_when_needed(&self) {
+        self.connects_late.set(true);
+    }
+
+    /// Tells the stage that an image's build is at, if one is under way.
+    pub(crate) fn build_stage(&self) -> impl Fn() -> Option<String> + use<> {
+        let progress = self.progress.clone();
+        move || progress.lock().ok()?.stage()
+    }
+
+    fn docker_builder(&self, runtime: Option<&str>) -> DockerBuilder {
+        let shown = self.progress.clone();
+        let builder = Docker::builder().on_progress(move |progress| {
             if let Ok(mut shown) = shown.lock() {
                 shown.show(progress);
             }
         });
-        if let Some(runtime) = runtime {
-            builder = builder.runtime(runtime);
-        }
-        let docker = builder.connect().await?;
+        runtime.into_iter().fold(builder, DockerBuilder::runtime)
+    }
+
+    pub(crate) async fn docker(&self, runtime: Option<&str>) -> Result<Docker, Failure> {
+        let docker = self.docker_builder(runtime).connect().await?;
         self.janitor();
         Ok(docker)
     }
 
-    pub(crate) async fn backend(&self, runtime: Option<&str>) -> Result<Attended, Failure> {
-        Ok(Attended { docker: self.docker(runtime).await?, janitor: self.janitor().clone() })
+    pub(crate) async fn backend(&self, runtime: Option<&str>) -> Result<Engine, Failure> {
+        let docker =
+            if self.connects_late.get() { None } else { Some(self.docker(runtime).await?) };
+        Ok(Engine::new(self.docker_builder(runtime), docker, self.janitor().clone()))
     }
 
     fn janitor(&self) -> &Janitor {

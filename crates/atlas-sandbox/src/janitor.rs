@@ -14,11 +14,7 @@ use std::{
     time::Duration,
 };
 
-use agent_tools::async_trait;
-use sandbox_core::{
-    Backend, Error, ErrorKind,
-    backend::{Launch, Process},
-};
+use sandbox_core::{Error, ErrorKind};
 use sandbox_docker::Docker;
 
 const ARGUMENT: &str = "--janitor";
@@ -47,34 +43,23 @@ impl Janitor {
         self.tell(DISMISSED);
     }
 
-    fn tell(&self, news: u8) {
-        if let Some(mut pipe) = Option::as_ref(&self.0) {
-            let _ = pipe.write_all(&[news]);
-        }
-    }
-}
-
-/// The engine, with a janitor that hears of each launch.
-#[derive(Debug)]
-pub(crate) struct Attended {
-    pub(crate) docker: Docker,
-    pub(crate) janitor: Janitor,
-}
-
-#[async_trait]
-impl Backend for Attended {
-    async fn launch(&self, launch: &Launch) -> Result<Process, Error> {
-        self.janitor.tell(LAUNCH_BEGUN);
-        let launched = self.docker.launch(launch).await;
+    pub(crate) async fn attend<T>(
+        &self,
+        launch: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        self.tell(LAUNCH_BEGUN);
+        let launched = launch.await;
         // An engine that did not answer may still be at work.
         if !launched.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unavailable) {
-            self.janitor.tell(LAUNCH_ENDED);
+            self.tell(LAUNCH_ENDED);
         }
         launched
     }
 
-    fn cpus(&self) -> usize {
-        self.docker.cpus()
+    fn tell(&self, news: u8) {
+        if let Some(mut pipe) = Option::as_ref(&self.0) {
+            let _ = pipe.write_all(&[news]);
+        }
     }
 }
 

@@ -19,13 +19,20 @@ pub(crate) struct BuildProgress {
     began: Option<Instant>,
     logged: Option<Instant>,
     spinner: Option<ProgressBar>,
+    stage: Option<String>,
 }
 
 impl BuildProgress {
+    /// There is none before a build, or after it.
+    pub(crate) fn stage(&self) -> Option<String> {
+        self.stage.clone()
+    }
+
     pub(crate) fn show(&mut self, progress: Progress<'_>) {
         let began = *self.began.get_or_insert_with(Instant::now);
         let Progress::Detail(line) = progress else {
             self.spinner.take().inspect(|spinner| spinner.finish_and_clear());
+            self.stage = matches!(progress, Progress::Stage(_)).then(|| progress.to_string());
             return terminal::say(progress);
         };
         let line = line.trim().lines().next_back().unwrap_or_default();

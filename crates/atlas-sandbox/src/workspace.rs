@@ -12,7 +12,7 @@ use sandbox_core::{
     workspace::{Baseline, ExposedPort, Repo, Report},
 };
 
-use crate::{args::FileArgs, failure::Failure, terminal};
+use crate::{failure::Failure, files::FileArgs, terminal};
 
 /// So many saved files are named, and the rest counted.
 const MAX_NAMED: usize = 20;
@@ -25,7 +25,7 @@ pub(crate) struct WorkspaceArgs {
 
     /// Save the files that are new or changed in this folder, overwriting nothing
     #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
+    pub(crate) out: Option<PathBuf>,
 
     /// Make a port inside reachable at 127.0.0.1, as the same port or as HOST; may be repeated
     #[arg(long, value_name = "[HOST:]PORT", value_parser = ports)]

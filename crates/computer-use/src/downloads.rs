@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use agent_tools::quoted;
 use playwright_rs::protocol::CDPSession;
 use sandbox_core::{Message, OutDir, Setting, Workspace};
 use serde_json::{Value, json};
@@ -107,9 +108,8 @@ impl Downloads {
         drop(tokio::time::timeout(WAIT_TIME, ended).await);
         let running = self.running.borrow();
         *lock(&self.overdue) = running.keys().cloned().collect();
-        for name in running.values() {
-            self.inbox
-                .notice(format!("{name:?} is still downloading, and is lost unless you wait"));
+        for name in running.values().map(|name| quoted(name)) {
+            self.inbox.notice(format!("{name} is still downloading, and is lost unless you wait"));
         }
     }
 }
@@ -146,9 +146,10 @@ impl Saver {
             "completed" => self.save(&id, &name).await,
             _ => Err("it broke off".into()),
         };
+        let name = quoted(&name);
         self.inbox.notice(match saved {
-            Ok(path) => format!("Downloaded {name:?}, which is saved as {}", path.display()),
-            Err(why) => format!("The download of {name:?} was not saved: {why}"),
+            Ok(path) => format!("Downloaded {name}, which is saved as {}", path.display()),
+            Err(why) => format!("The download of {name} was not saved: {why}"),
         });
         self.discard(&id).await;
         self.running.send_modify(|running| drop(running.remove(&id)));
@@ -157,7 +158,7 @@ impl Saver {
     async fn begin(&mut self, id: String, name: String) {
         // If a tab was opened for it, that will not become a page.
         lock(&self.inbox.tab_opened).take();
-        let refusal = format!("The download of {name:?} was not saved");
+        let refusal = format!("The download of {} was not saved", quoted(&name));
         if self.out.is_none() {
             let message = Message::from(format!("{refusal}: downloads are off"));
             self.inbox.notice(message.advise("; {} turns them on", [Setting::OUT_DIR]));

@@ -11,9 +11,14 @@ pub(crate) fn shorten(text: &str, max_chars: usize) -> String {
     text.chars().take(half).chain(MARK.chars()).chain(text.chars().skip(count - half)).collect()
 }
 
-/// The start of a caller's text, in quotes. `{:?}` ignores a precision, so the text is cut first.
+/// The start of a caller's text, in quotes.
 pub(crate) fn quoted(text: &str) -> String {
-    format!("{:?}", format!("{text:.60}"))
+    quoted_in_full(&format!("{text:.60}"))
+}
+
+/// As a JSON string. `{:?}` would escape the vowel signs of Hindi or Thai.
+pub(crate) fn quoted_in_full(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
 }
 
 /// A count as people write it, such as 1,024.

@@ -178,7 +178,8 @@ impl Tool for Click {
         let mut browser = self.0.lock().await;
         let page = browser.page()?;
         let link = page.find(&text)?.clone();
-        let element = format!("the link {:?} on {:.200}", link.label, page.url.as_str());
+        let element =
+            format!("the link {} on {:.200}", crate::quoted(&link.label), page.url.as_str());
         // A person is never asked about what the allowlist would refuse anyway.
         browser.fetcher.admit(&link.target, context).await?;
         let question = Question::new("follow a link", link.target.as_str()).committing(false);

@@ -12,10 +12,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::{Model, Price, refusal, retry};
-use crate::{
-    Context, Error, ErrorKind, Event, http,
-    settings::MODEL_TIMEOUT,
-};
+use crate::{Context, Error, ErrorKind, Event, http, settings::MODEL_TIMEOUT};
 
 const DEFAULT_MODEL: &str = "gpt-6-luna";
 const MAX_RESPONSE_BYTES: usize = 32 << 20;
@@ -119,7 +116,9 @@ impl OpenAiBuilder {
             takes_images: self
                 .takes_images
                 .unwrap_or(self.name.starts_with("gpt-") && !self.name.contains("oss")),
-            config: OpenAIConfig::new().with_api_base(url.as_str().trim_end_matches('/')).with_api_key(key),
+            config: OpenAIConfig::new()
+                .with_api_base(url.as_str().trim_end_matches('/'))
+                .with_api_key(key),
             transport: Transport {
                 client: http::client(|client| client.timeout(self.timeout))?,
                 server: url.origin().ascii_serialization(),

@@ -22,8 +22,13 @@ pub(super) struct Tokens {
 
 impl Price {
     /// As of 2026-11.
-    pub(super) const OF_DEFAULT_MODEL: Self =
-        Self { input: 0.10, cached_input: 0.01, cache_writes: 0.125, output: 0.50, long_from: 272_000 };
+    pub(super) const OF_DEFAULT_MODEL: Self = Self {
+        input: 0.10,
+        cached_input: 0.01,
+        cache_writes: 0.125,
+        output: 0.50,
+        long_from: 272_000,
+    };
 
     /// A price in US dollars for a million tokens in, and for a million out.
     pub fn per_million(input: f64, output: f64) -> Self {

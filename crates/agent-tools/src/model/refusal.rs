@@ -4,13 +4,10 @@ use sandbox_core::Message;
 use serde_json::Value;
 
 use super::response::text_of;
-use crate::{
-    Error, ErrorKind,
-    error::Unsupported,
-    settings::MODEL,
-};
+use crate::{Error, ErrorKind, error::Unsupported, settings::MODEL};
 
-const NO_CREDIT: [&str; 3] = ["insufficient_quota", "billing_hard_limit_reached", "billing_not_active"];
+const NO_CREDIT: [&str; 3] =
+    ["insufficient_quota", "billing_hard_limit_reached", "billing_not_active"];
 const AGAINST_POLICY: [&str; 6] = [
     "bio_policy",
     "content_policy_violation",
@@ -24,25 +21,32 @@ const AGAINST_POLICY: [&str; 6] = [
 /// if a response came, and said that it had failed.
 pub(super) fn explain(cause: String, status: Option<u16>, error: &Value) -> Error {
     let rejected = |message: Message| Error::from_message(ErrorKind::ModelRejected, message);
-    let check_model = || Message::from(cause.clone()).advise("; check {} and OPENAI_BASE_URL", [MODEL]);
+    let check_model =
+        || Message::from(cause.clone()).advise("; check {} and OPENAI_BASE_URL", [MODEL]);
     let (code, said) = (text_of(error, "code"), text_of(error, "message"));
     let param = text_of(error, "param").split('[').next().unwrap_or_default();
     let is_bad_request = matches!(status, Some(400 | 404 | 422));
     let is_about_storing = matches!(param, "store" | "previous_response_id")
         || code == "previous_response_not_found"
         || ["Zero Data Retention", "previous_response_id"].iter().any(|words| said.contains(words))
-        || said.split(|c: char| !c.is_alphanumeric()).any(|word| word.eq_ignore_ascii_case("store"));
+        || said
+            .split(|c: char| !c.is_alphanumeric())
+            .any(|word| word.eq_ignore_ascii_case("store"));
     match status {
         _ if is_out_of_credit(error) => rejected((cause + "; add credit to the account").into()),
-        _ if AGAINST_POLICY.contains(&code) => {
-            rejected((cause + "; it would refuse this again, so change the task or the data").into())
-        }
+        _ if AGAINST_POLICY.contains(&code) => rejected(
+            (cause + "; it would refuse this again, so change the task or the data").into(),
+        ),
         _ if code == "context_length_exceeded" => rejected(
-            Message::from(cause + "; the conversation has outgrown the model, so ask for less at a time")
-                .advise(", or choose a larger one with {}", [MODEL]),
+            Message::from(
+                cause + "; the conversation has outgrown the model, so ask for less at a time",
+            )
+            .advise(", or choose a larger one with {}", [MODEL]),
         ),
         _ if code == "model_not_found" => rejected(check_model()),
-        _ if is_bad_request && (param == "include" || said.contains("Encrypted content is not")) => {
+        _ if is_bad_request
+            && (param == "include" || said.contains("Encrypted content is not")) =>
+        {
             rejected(check_model()).because_of(Unsupported::EncryptedReasoning)
         }
         _ if is_bad_request && is_about_storing => {

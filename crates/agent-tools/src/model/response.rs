@@ -59,7 +59,8 @@ impl Response {
         if let Some(price) = price {
             let [cached, written_to_cache] = ["cached_tokens", "cache_write_tokens"]
                 .map(|name| self.body["usage"]["input_tokens_details"][name].as_u64().unwrap_or(0));
-            usage.microdollars += price.microdollars(Tokens { input, cached, written_to_cache, output });
+            usage.microdollars +=
+                price.microdollars(Tokens { input, cached, written_to_cache, output });
             usage.cost_usd = Some(usage.microdollars / 1e6);
         }
     }

@@ -10,6 +10,7 @@ use sandbox_core::{
     ErrorKind, Workspace,
     workspace::{Entry, EntryKind},
 };
+use serde_json::json;
 
 use self::{
     read::ReadFile,
@@ -33,10 +34,20 @@ impl Toolset {
     }
 }
 
+#[cfg(feature = "mcp")]
+pub(crate) fn outline() -> Toolset {
+    use crate::outline::Outline;
+    Toolset::new()
+        .tool(Outline::<shell::Arguments>::new("shell", shell::RUNS))
+        .tool(Outline::<read::Arguments>::new("read_file", read::READS))
+        .tool(Outline::<write::Contents>::new("write_file", write::WRITES))
+        .tool(Outline::<write::Edit>::new("edit_file", write::EDITS))
+}
+
 fn listed(entries: &[Entry], most: usize) -> String {
     let name = |entry: &Entry| {
         let slash = if entry.kind() == EntryKind::Folder { "/" } else { "" };
-        format!("{:?}", format!("{:.100}{slash}", entry.name()))
+        json!(format!("{:.100}{slash}", entry.name())).to_string()
     };
     let mut names: Vec<_> = entries.iter().take(most).map(name).collect();
     if entries.len() > most {

@@ -9,12 +9,17 @@ use serde::Deserialize;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, BufReader};
 
 use super::{check_text, failure, listed};
-use crate::{Context, Tool, ToolError, ToolOutput, python::MAX_FIGURE_BYTES, view::MAX_BYTES};
+use crate::{Context, Tool, ToolError, ToolOutput, view::MAX_BYTES};
 
+const MAX_FIGURE_BYTES: usize = 3 << 20;
 const MAX_LINE_BYTES: usize = 2000;
 /// For the notes at the end.
 const SPARE_BYTES: usize = 200;
 const EISDIR: i32 = 21;
+
+pub(super) const READS: &str = "Shows a text file of the workspace. Each line comes after its number \
+    and a tab, which are not in the file. A long file comes in parts. It also shows a PNG image, or \
+    lists a folder.";
 
 pub(super) struct ReadFile(pub(super) Workspace);
 
@@ -38,8 +43,7 @@ impl Tool for ReadFile {
     }
 
     fn description(&self) -> &str {
-        "Shows a text file of the workspace. Each line comes after its number and a tab, which are \
-         not in the file. A long file comes in parts. It also shows a PNG image, or lists a folder."
+        READS
     }
 
     async fn call(&self, arguments: Arguments, _: &Context) -> Result<ToolOutput, ToolError> {

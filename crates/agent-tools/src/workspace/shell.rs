@@ -14,12 +14,17 @@ use super::failure;
 use crate::{
     Context, Tool, ToolError, ToolOutput,
     settings::FOR_MODEL,
+    terminal::{REDRAWN, Screen},
     view::{self, cut},
 };
 
 /// A model that starts a server in the foreground should not have to wait for the user's limit.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(120);
 const EAGAIN: i32 = 11;
+
+pub(super) const RUNS: &str = "Runs a bash command in a sandboxed workspace, and returns its exit \
+    code and output. Each call has a new shell in /workspace, so `cd` and variables do not last, and \
+    files do. A process started with `&` runs on between calls: send its output to a file.";
 
 pub(super) struct Shell {
     workspace: Workspace,
@@ -30,13 +35,10 @@ impl Shell {
     pub(super) fn new(workspace: Workspace, files: &str) -> Self {
         let limits = workspace.limits();
         let description = format!(
-            "Runs a bash command in a sandboxed workspace, and returns its exit code and output. \
-             Each call has a new shell in /workspace, so `cd` and variables do not last, and files \
-             do. A process started with `&` runs on between calls: send its output to a file. There \
-             is no network, but localhost works, and pip installs local wheels. Only /workspace, \
-             /home/user, /tmp and /var/tmp can be written to, with {} MB in each and {} MB of \
-             memory for files and processes together. A command is killed after {} s, or after \
-             `timeout_s`, which may be up to {}. At the start, /workspace has: {files}.",
+            "{RUNS} There is no network, but localhost works, and pip installs local wheels. Only \
+             /workspace, /home/user, /tmp and /var/tmp can be written to, with {} MB in each and \
+             {} MB of memory for files and processes together. A command is killed after {} s, or \
+             after `timeout_s`, which may be up to {}. At the start, /workspace has: {files}.",
             limits.scratch_mb(),
             limits.memory_mb(),
             USUAL_TIMEOUT.min(limits.timeout()).as_secs_f64(),
@@ -126,11 +128,13 @@ struct View<'a> {
 }
 
 fn compact(output: &CommandOutput, notes: &str) -> String {
-    let [stdout, stderr] = [output.stdout(), output.stderr()].map(String::from_utf8_lossy);
-    view::fitted(|allowance| View {
+    let [stdout, stderr] =
+        [output.stdout(), output.stderr()].map(|bytes| Screen::of(&String::from_utf8_lossy(bytes)));
+    let notes = format!("{notes} {}", if stdout.is_redrawn { REDRAWN } else { "" });
+    view::fitted(view::MAX_BYTES, |allowance| View {
         exit_code: output.exit().code(),
-        stdout: cut(&stdout, allowance),
-        stderr: cut(&stderr, allowance),
-        notes,
+        stdout: cut(&stdout.text, allowance),
+        stderr: cut(&stderr.text, allowance),
+        notes: notes.trim(),
     })
 }

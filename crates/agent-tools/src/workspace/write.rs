@@ -14,6 +14,11 @@ use crate::{Context, Tool, ToolError, ToolOutput};
 
 const MAX_EDITED_BYTES: usize = 16 << 20;
 
+pub(super) const WRITES: &str = "Writes a whole text file in the workspace, in place of any that is \
+    there. It makes the folders on the way.";
+pub(super) const EDITS: &str =
+    "Replaces a piece of text in a file of the workspace, and leaves the rest as it is.";
+
 pub(super) struct WriteFile(pub(super) Workspace, pub(super) Arc<Mutex<()>>);
 
 #[derive(Deserialize, JsonSchema)]
@@ -34,8 +39,7 @@ impl Tool for WriteFile {
     }
 
     fn description(&self) -> &str {
-        "Writes a whole text file in the workspace, in place of any that is there. It makes the \
-         folders on the way."
+        WRITES
     }
 
     async fn call(
@@ -73,7 +77,7 @@ impl Tool for EditFile {
     }
 
     fn description(&self) -> &str {
-        "Replaces a piece of text in a file of the workspace, and leaves the rest as it is."
+        EDITS
     }
 
     async fn call(&self, edit: Edit, _: &Context) -> Result<ToolOutput, ToolError> {

@@ -105,7 +105,9 @@ fn price(text: &str) -> Result<Price, &'static str> {
         |text: &str| text.trim().parse().ok().filter(|n: &f64| n.is_finite() && *n >= 0.0);
     match text.split(',').map(dollars).collect::<Option<Vec<_>>>().as_deref() {
         Some(&[input, output]) => Ok(Price::per_million(input, output)),
-        Some(&[input, output, cached]) => Ok(Price::per_million(input, output).with_cache(cached, input)),
+        Some(&[input, output, cached]) => {
+            Ok(Price::per_million(input, output).with_cache(cached, input))
+        }
         Some(&[input, output, cached, written]) => {
             Ok(Price::per_million(input, output).with_cache(cached, written))
         }

@@ -12,9 +12,10 @@ use sandbox_core::{Error, Figure, OutDir, RunResult};
 
 use crate::{
     agent::AgentArgs,
-    args::{FileArgs, SandboxArgs},
+    args::{MAX_OUTPUT_FOR_MODEL, SandboxArgs},
     context::Context,
     failure::{Failure, Outcome},
+    files::FileArgs,
     save::{save_figures, save_file},
     text::Reader,
 };
@@ -24,6 +25,7 @@ use crate::{
 /// The model is sent the data's size and a 600-character preview, and then what its code prints.
 #[derive(Debug, Args)]
 #[command(
+    mut_arg("max_output", |arg| arg.help(MAX_OUTPUT_FOR_MODEL)),
     after_help = "Example:  atlas-sandbox ask 'Which hour had the most errors?' --file app.log"
 )]
 pub(crate) struct Ask {

@@ -9,9 +9,9 @@ use sandbox_core::OutDir;
 
 use crate::{
     agent::{AgentArgs, BrowserArgs, Record, WebArgs, browser_settings},
-    args::FileArgs,
     context::Context,
     failure::{Failure, Outcome},
+    files::FileArgs,
 };
 
 const DEFAULT_MODEL: &str = "gpt-6.1-terra";

@@ -13,9 +13,10 @@ use sandbox_core::{
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::{
-    args::{FileArgs, SandboxArgs, with_workspace_defaults},
+    args::{SandboxArgs, with_workspace_defaults},
     context::Context,
     failure::{Failure, Outcome},
+    files::FileArgs,
     spelling::FLAGS,
     terminal,
     workspace::{WorkspaceArgs, check_patch_path},

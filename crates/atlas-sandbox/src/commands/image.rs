@@ -108,6 +108,10 @@ impl BuildImage {
         for name in &self.apt {
             recipe = recipe.debian(name);
         }
+        if adds {
+            let kind = &self.kind;
+            terminal::say(format_args!("This makes an image of its own; {kind} stays as it is."));
+        }
         let docker = context.docker(None).await?;
         let image = match self.rebuild {
             true => docker.rebuild(&recipe.into()).await?,

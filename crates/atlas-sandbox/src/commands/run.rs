@@ -13,9 +13,10 @@ use clap::Args;
 use sandbox_core::{Error, OutDir, Output, Request, RunResult, Status};
 
 use crate::{
-    args::{FileArgs, ModeArgs, SandboxArgs},
+    args::{ModeArgs, SandboxArgs},
     context::Context,
     failure::{BAD_INPUT, Failure, Outcome, UNAVAILABLE},
+    files::FileArgs,
     save::{save_figures, save_file},
     spelling::FLAGS,
     terminal,

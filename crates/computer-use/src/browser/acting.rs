@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agent_tools::{Error, ErrorKind};
+use agent_tools::{Error, ErrorKind, quoted};
 use serde_json::json;
 
 use super::{
@@ -91,7 +91,7 @@ impl Browser {
         };
         let screen = self.0.screen.lock().await;
         self.bounded(CALL_TIME, screen.carry_out(&tab, work)).await?;
-        let names: Vec<_> = files.iter().map(|file| format!("{:?}", file.name())).collect();
+        let names: Vec<_> = files.iter().map(|file| quoted(file.name())).collect();
         self.0.inbox.notice(format!("The page was given {}", names.join(", ")));
         Ok(())
     }

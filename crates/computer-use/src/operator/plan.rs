@@ -1,6 +1,6 @@
 //! What a model wants done, worked out: the question for it, and the record that may be kept.
 
-use agent_tools::{Error, ErrorKind, Question, Secrets};
+use agent_tools::{Error, ErrorKind, Question, Secrets, quoted};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -94,7 +94,7 @@ async fn plan_fill<'a>(
     Ok(Plan {
         work: Work::Fill { reference, text, submits },
         question: Some(question.committing(submits || has_secret(text, secrets))),
-        summary: format!("type {:?} in {reference:.20}", format!("{shown:.200}")),
+        summary: format!("type {} in {reference:.20}", quoted(&format!("{shown:.200}"))),
         record: json!({"type": "type", "text": shown, "ref": format!("{reference:.20}")}),
         element_id: Some(id),
         link: None,
@@ -116,7 +116,7 @@ async fn plan_choice<'a>(
     Ok(Plan {
         work: Work::Choose { reference, options },
         question: Some(question.committing(false)),
-        summary: format!("select {:?} in {reference:.20}", format!("{shown:.200}")),
+        summary: format!("select {} in {reference:.20}", quoted(&format!("{shown:.200}"))),
         record: json!({"type": "select", "text": shown, "ref": format!("{reference:.20}")}),
         element_id: Some(id),
         link: None,
@@ -147,7 +147,7 @@ async fn plan_action(browser: &Browser, action: Action) -> Result<Plan<'static>,
     }
     let mut question = ask(browser, &summary, &target).await?;
     if let Kind::Type { text } = &shown.kind {
-        summary += &format!(" {:?}", format!("{text:.200}"));
+        summary += &format!(" {}", quoted(&format!("{text:.200}")));
         question = question.with_text(text);
     }
     let link = target.element.as_ref().filter(|element| element.kind == "a");
@@ -172,7 +172,7 @@ async fn ask(browser: &Browser, action: &str, target: &Target) -> Result<Questio
     let site = Url::parse(&url).map(|url| url.origin().ascii_serialization()).unwrap_or_default();
     words += &match (&target.overlay, &target.element) {
         (Some(Overlay::Dialog(dialog)), _) => {
-            format!(", in the dialog {:?}", inbox.shown(dialog.message(), 200))
+            format!(", in the dialog {}", quoted(&inbox.shown(dialog.message(), 200)))
         }
         (Some(Overlay::SignIn(_, url)), _) => {
             format!(", to sign in to {}", inbox.shown_url(url.as_str(), 200))

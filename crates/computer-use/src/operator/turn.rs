@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use agent_tools::{
     Approval, Context, Credentials, Decider, Error, ErrorKind, Question, Refusal, explain_refusal,
-    settings::FOR_MODEL,
+    quoted, settings::FOR_MODEL,
 };
 use tokio::sync::MutexGuard;
 use url::Url;
@@ -165,7 +165,7 @@ impl<'a> Turn<'a> {
     }
 
     async fn upload(&self, upload: Upload) -> Result<(), Stop> {
-        let names: Vec<_> = upload.files.iter().map(|file| format!("{:?}", file.name())).collect();
+        let names: Vec<_> = upload.files.iter().map(|file| quoted(file.name())).collect();
         let (url, field) = self.browser.destination(&upload).await?;
         let question = Question::new(format!("upload {}", names.join(", ")), url);
         self.approve(question.with_element(field)).await?;

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use agent_tools::{Event, Refusal, Usage, explain_refusal};
+use agent_tools::{Event, Refusal, Usage, explain_refusal, quoted};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sandbox_core::Spelling;
@@ -181,7 +181,7 @@ fn entry(event: &Event, action_number: usize, spelling: Spelling) -> Markup {
                     @if *approved { b.good { "Approved " } } @else { b.bad { "Declined " } }
                     @if question.is_safety_check() { b { "safety check " } }
                     (question.action())
-                    @if let Some(text) = question.text() { " " (format!("{text:?}")) }
+                    @if let Some(text) = question.text() { " " (quoted(text)) }
                     @if let Some(element) = question.element() { ": " (element) }
                     " (by " (by) ", at " time { (at) } ")"
                 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use agent_tools::quoted;
 use serde::Deserialize;
 
 use crate::secrecy::Field;
@@ -29,7 +30,7 @@ impl fmt::Display for Element {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:.40}", if self.kind == "a" { "link" } else { &self.kind })?;
         if !self.name.is_empty() {
-            write!(f, " {:?}", format!("{:.100}", self.name))?;
+            write!(f, " {}", quoted(&format!("{:.100}", self.name)))?;
         }
         if self.leads_to.is_empty() { Ok(()) } else { write!(f, ", to {:.200}", self.leads_to) }
     }

@@ -7,6 +7,7 @@ mod functions;
 pub use computer::agent;
 
 use crate::{BrowserBuilder, secrecy::placeholder};
+use agent_tools::quoted;
 
 /// What a model needs to know of the secrets and the files that the user has given.
 fn provisions(settings: &BrowserBuilder) -> String {
@@ -16,8 +17,10 @@ fn provisions(settings: &BrowserBuilder) -> String {
         text += &format!(" To enter the secret {name} on {host}, type {typed} with its braces.");
     }
     if !settings.uploads.is_empty() {
-        let names: Vec<_> = settings.uploads.iter().take(20).map(|file| file.name()).collect();
-        text += &format!(" To upload one of {names:?}, click a page's file field or button.");
+        let names: Vec<_> =
+            settings.uploads.iter().take(20).map(|file| quoted(file.name())).collect();
+        let names = names.join(", ");
+        text += &format!(" To upload one of [{names}], click a page's file field or button.");
     }
     text
 }

@@ -2,7 +2,10 @@
 
 use std::{
     collections::HashMap,
-    fmt, fs, io,
+    fmt, fs,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    io,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -11,7 +14,7 @@ use bytes::Bytes;
 use serde::{Serialize, Serializer};
 
 use super::exclusions::{Exclusions, GitRules, top_of_repository};
-use crate::{Error, ErrorKind, Message, Setting};
+use crate::{Error, ErrorKind, Message, Setting, text::quoted_in_full};
 
 pub(crate) const MAX_PATH_BYTES: usize = 1024;
 pub(crate) const MAX_INPUT_FILES: usize = 65_536;
@@ -51,6 +54,13 @@ pub struct InputFile {
 pub(crate) enum Contents {
     Bytes(Bytes),
     Host(PathBuf),
+}
+
+/// Tells one state of a file from the next.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Version {
+    pub(crate) size: u64,
+    stamp: u64,
 }
 
 impl InputFile {
@@ -135,6 +145,21 @@ impl InputFile {
                 .and_then(|file| Ok(file.metadata()?.len()))
                 .map_err(|error| unreadable(path, error)),
         }
+    }
+
+    /// There is none if a file of the host is gone.
+    pub(crate) fn version(&self) -> Option<Version> {
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        Some(match &self.contents {
+            Contents::Bytes(bytes) => {
+                Version { size: bytes.len() as u64, stamp: hasher.hash_one(bytes) }
+            }
+            Contents::Host(path) => {
+                let found = fs::metadata(path).ok()?;
+                let stamp = hasher.hash_one((found.modified().ok(), found.ino()));
+                Version { size: found.len(), stamp }
+            }
+        })
     }
 
     /// Up to `limit` bytes from its start.
@@ -254,7 +279,7 @@ impl OutputFile {
 
 impl fmt::Debug for OutputFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} ({} bytes)", self.path(), self.bytes)
+        write!(f, "{} ({} bytes)", quoted_in_full(self.path()), self.bytes)
     }
 }
 

@@ -18,3 +18,4 @@ pub(crate) mod session;
 mod session_state;
 pub(crate) mod sessions;
 mod source;
+mod standing;

@@ -12,6 +12,7 @@ use tokio::{
 use super::{
     executor::Executor,
     session_state::{Caller, Record, SessionState},
+    standing::Standing,
 };
 use crate::{Description, Error, ErrorKind, InputFile, Request, RunResult, api::file::GuestPath};
 
@@ -31,7 +32,7 @@ use crate::{Description, Error, ErrorKind, InputFile, Request, RunResult, api::f
 /// # Ok(()) }
 /// ```
 pub struct Session {
-    standing: Request,
+    standing: Standing,
     /// The lock is the session's queue: it is fair, and whoever leaves it has run nothing.
     pub(super) state: Arc<Mutex<SessionState>>,
 }
@@ -42,19 +43,34 @@ impl Session {
     }
 
     pub(super) fn resumed(executor: Arc<Executor>, record: Record) -> Self {
-        Self { standing: Request::new(""), state: SessionState::new(executor, record) }
+        let standing = Standing { request: Request::new(""), lister: None };
+        Self { standing, state: SessionState::new(executor, record) }
     }
 
     /// Adds files that are there at every clean start. Call this before the first step.
     #[must_use]
-    pub fn files(self, files: impl IntoIterator<Item = InputFile>) -> Self {
-        Self { standing: self.standing.files(files), ..self }
+    pub fn files(mut self, files: impl IntoIterator<Item = InputFile>) -> Self {
+        self.standing.request = self.standing.request.files(files);
+        self
+    }
+
+    /// Calls `list` before each step, on a thread where it may block. A clean start has all of its
+    /// files, and a later step is sent those that are new or changed, with a note. If they do not
+    /// fit, or `list` fails, that step runs without them, and a note says so. Nothing is removed.
+    #[must_use]
+    pub fn files_from(
+        mut self,
+        list: impl Fn() -> Result<Vec<InputFile>, Error> + Send + Sync + 'static,
+    ) -> Self {
+        self.standing.lister = Some(Arc::new(list));
+        self
     }
 
     /// Sets the `INPUT` that is there at every clean start. Call this before the first step.
     #[must_use]
-    pub fn input(self, input: impl Serialize) -> Self {
-        Self { standing: self.standing.input(input), ..self }
+    pub fn input(mut self, input: impl Serialize) -> Self {
+        self.standing.request = self.standing.request.input(input);
+        self
     }
 
     /// Runs a step. The first fixes the session's memory and scratch. A step without input keeps
@@ -100,7 +116,7 @@ impl Session {
     pub async fn describe(&self) -> Result<Description, Error> {
         let standing = self.standing.clone();
         let describe = self.in_turn(|mut state, caller| async move {
-            drop(caller.send(state.describe(standing).await));
+            drop(caller.send(state.describe(&standing).await));
         });
         describe.await.unwrap_or_else(|| Err(cut_short()))
     }
@@ -148,6 +164,8 @@ fn cut_short() -> Error {
 
 impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Session").field("files", &self.standing.files).finish_non_exhaustive()
+        f.debug_struct("Session")
+            .field("files", &self.standing.request.files)
+            .finish_non_exhaustive()
     }
 }

@@ -18,6 +18,7 @@ use super::{
     note::Note,
     program::{Lifetime, Program},
     reply::Reply,
+    standing::{Arrivals, Offered, Standing},
 };
 use crate::{
     Error, ErrorKind, Limits, OutputFile, Request, RunResult, api::file::GuestPath,
@@ -69,6 +70,7 @@ enum Worker {
 struct Held {
     guest: Guest,
     worker: Worker,
+    offered: Offered,
     _place: OwnedSemaphorePermit,
     _expiry: AbortOnDropHandle<()>,
 }
@@ -118,7 +120,7 @@ impl SessionState {
     pub(super) async fn step(
         &mut self,
         request: Result<Request, Error>,
-        standing: &Request,
+        standing: &Standing,
         mut caller: Caller,
     ) {
         let is_beginning = self.held.is_none();
@@ -149,7 +151,7 @@ impl SessionState {
     async fn try_step(
         &mut self,
         request: &Request,
-        standing: &Request,
+        standing: &Standing,
         caller: &mut Caller,
     ) -> Result<RunResult, Error> {
         let executor = self.executor.clone();
@@ -160,8 +162,41 @@ impl SessionState {
         {
             self.lose(Loss::BetweenSteps);
         }
-        let mut program =
-            executor.settings.program(self.completed(request, standing), limits, Lifetime::Step)?;
+        let listed = standing.list().await;
+        let Some(held) = &self.held else {
+            let listing = listed?;
+            let request = self.completed(request, &standing.with(&listing));
+            let result = self.run(request, limits, caller).await?;
+            if let (Some(held), None) = (&mut self.held, &result.refusal) {
+                held.offered.add(&listing);
+            }
+            return Ok(result);
+        };
+        let mut arrivals = Arrivals::among(listed, &held.offered, request);
+        let request = self.completed(request, &standing.request);
+        loop {
+            let outcome = self.run(request.clone().files(arrivals.files()), limits, caller).await;
+            let may_retry = self.held.is_some() && !caller.is_closed();
+            match outcome {
+                Ok(mut result) if result.refusal.is_none() => {
+                    self.held.iter_mut().for_each(|held| arrivals.record(&mut held.offered));
+                    arrivals.tell(&mut result);
+                    return Ok(result);
+                }
+                _ if may_retry && arrivals.leave_out_largest() => {}
+                refused => return refused,
+            }
+        }
+    }
+
+    async fn run(
+        &mut self,
+        request: Request,
+        limits: Limits,
+        caller: &mut Caller,
+    ) -> Result<RunResult, Error> {
+        let executor = self.executor.clone();
+        let mut program = executor.settings.program(request, limits, Lifetime::Step)?;
         let is_first = self.held.is_none();
         let mut held = match self.held.take() {
             Some(held) => held,
@@ -244,7 +279,8 @@ impl SessionState {
         let place = self.executor.session_place()?;
         let guest = self.executor.pool.lease(limits, false).await?;
         let expiry = AbortOnDropHandle::new(tokio::spawn(expire(self.this.clone())));
-        Ok(Held { guest, worker: Worker::New, _place: place, _expiry: expiry })
+        let offered = Offered::default();
+        Ok(Held { guest, worker: Worker::New, offered, _place: place, _expiry: expiry })
     }
 
     /// Gives `None` if there is no container to ask.
@@ -265,7 +301,7 @@ impl SessionState {
     pub(super) async fn read_file(
         &mut self,
         path: &GuestPath,
-        standing: &Request,
+        standing: &Standing,
     ) -> Result<Vec<u8>, Error> {
         let why = match self.fetch(Some(path.as_str())).await? {
             Some(mut reply) => match reply.files.pop().and_then(|file| file.contents) {
@@ -279,7 +315,7 @@ impl SessionState {
                 }
                 None => "a result's files list them",
             },
-            None => match standing.files.iter().find(|file| file.name == *path) {
+            None => match standing.whole().await?.files.iter().find(|file| file.name == *path) {
                 Some(file) => return file.head(usize::MAX),
                 None if self.record.fixed.is_some() => {
                     "its container expired or was lost, and the files of its steps with it"
@@ -290,13 +326,14 @@ impl SessionState {
         Err(Error::invalid(format!("the session has no file {:?}; {why}", path.as_str())))
     }
 
-    pub(super) async fn describe(&mut self, standing: Request) -> Result<Description, Error> {
+    pub(super) async fn describe(&mut self, standing: &Standing) -> Result<Description, Error> {
         if let Some(reply) = self.fetch(None).await?
             && let Some(held) = &mut self.held
         {
             let description = self.executor.describe_in(&mut held.guest).await?;
             return Ok(description.with_files(reply.files, reply.left_out.over_limit as usize));
         }
+        let standing = standing.whole().await?;
         let program = Program::build(standing, self.executor.settings.limits, Lifetime::Step)?;
         let files = program.files.into_iter();
         let files = files.map(|(file, bytes)| OutputFile::listed(file.name, bytes));

@@ -1,42 +1,52 @@
 //! `mcp`: the sandbox as a server for any MCP client.
 
+mod config;
+
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
-use agent_tools::{RunPython, Toolset, mcp};
+use agent_tools::{RunPython, RunPythonBuilder, Secrets, Toolset, mcp};
 use clap::{ArgGroup, Args};
 use computer_use::Operator;
-use sandbox_core::workspace::Workspaces;
+use sandbox_core::{OutDir, workspace::Workspaces};
 use tokio::sync::{Mutex, OnceCell};
 
 use crate::{
     agent::{BrowserArgs, Reach, Record, browser_settings},
-    args::{FileArgs, SandboxArgs, seconds, with_workspace_defaults_if_asked},
+    args::{MAX_OUTPUT_FOR_MODEL, SandboxArgs, seconds, with_workspace_defaults_if_asked},
     context::Context,
+    engine::Engine,
     failure::{Failure, Outcome},
+    files::FileArgs,
     spelling::FLAGS,
     workspace::{Filled, Plan, WorkspaceArgs},
 };
 
-const OUT: &str =
-    "Save a workspace's changes, or the browser's downloads and report, here, overwriting nothing";
+const OUT: &str = "Save the files that the code makes, a workspace's changes, or the browser's \
+    downloads and report, here, overwriting nothing of yours";
 
 /// Serve Python, a workspace or a browser to an MCP client, on standard input and output
 #[derive(Debug, Args)]
 #[command(
     mut_args = with_workspace_defaults_if_asked,
-    group(ArgGroup::new("with_files_out").args(["workspace", "browser"]).multiple(true)),
-    mut_arg("out", |arg| arg.requires("with_files_out").help(OUT)),
+    group(ArgGroup::new("with_more_tools").args(["workspace", "browser"]).multiple(true)),
+    mut_arg("out", |arg| arg.help(OUT)),
+    mut_arg("max_output", |arg| arg.help(MAX_OUTPUT_FOR_MODEL)),
     mut_arg("repo", |arg| arg.requires("workspace")),
     mut_arg("expose", |arg| arg.requires("workspace")),
     mut_group("Reach", |group| group.requires("browser")),
     mut_group("BrowserArgs", |group| group.requires("browser")),
 )]
 pub(crate) struct Mcp {
+    /// Print settings for a desktop client that starts the server with these flags, and exit.
+    /// Without --workspace or --browser, the image and the limits default to those for analysis
+    #[arg(long)]
+    print_config: bool,
+
     #[command(flatten)]
     files: FileArgs,
 
-    /// Expire the session when it goes unused for this long
-    #[arg(long, value_name = "SECONDS", default_value = "3600", value_parser = seconds, conflicts_with = "with_files_out")]
+    /// Expire a session when it goes unused for this long
+    #[arg(long, value_name = "SECONDS", default_value = "3600", value_parser = seconds, conflicts_with = "with_more_tools")]
     session_idle: Duration,
 
     /// Work in a workspace, with its defaults, and add shell, read_file, write_file and edit_file.
@@ -63,20 +73,35 @@ pub(crate) struct Mcp {
 
 impl Mcp {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
+        if self.print_config {
+            return config::print(&self);
+        }
+        context.connect_only_when_needed();
         if self.workspace || self.browser {
             return self.serve_toolsets(context).await;
         }
-        let files = self.files.open()?;
+        let out = self.in_workspace.out.as_ref().map(OutDir::create).transpose()?;
+        let list = self.files.lister(out.as_ref().map(OutDir::path))?;
+        // A wrong path is refused at the start.
+        list()?;
         let sandbox = context
             .sandbox(&self.sandbox, |builder| builder.warm(0).session_idle(self.session_idle));
-        mcp::serve_stdio(RunPython::builder(sandbox.await?).files(files).spelling(FLAGS)).await?;
+        let python = RunPython::builder(sandbox.await?).files_from(list).spelling(FLAGS);
+        let python = out.into_iter().fold(python, RunPythonBuilder::out);
+        mcp::Server::python(python).building(context.build_stage()).serve_stdio().await?;
         Ok(ExitCode::SUCCESS)
     }
 
     async fn serve_toolsets(self, context: &Context) -> Outcome {
         let plan = self.in_workspace.open(&self.files)?;
-        let browser =
-            if self.browser { self.browser(&plan, context).await? } else { Toolset::new() };
+        let (browser, engine) = match self.browser {
+            true => {
+                self.browser(&plan, context).await.map(|(tools, engine)| (tools, Some(engine)))?
+            }
+            false => (Toolset::new(), None),
+        };
+        let outline = if self.workspace { mcp::workspace_outline() } else { Toolset::new() };
+        let outline = outline.and(browser.clone());
         let record = Record::start(plan.out.clone().filter(|_| self.browser), context)?;
         let served = if self.workspace { Some(self.served(plan, context).await?) } else { None };
         let at_end = served.clone();
@@ -87,34 +112,42 @@ impl Mcp {
             }
         });
         let tools = move || {
-            let (served, browser) = (served.clone(), browser.clone());
-            async {
+            let (served, browser, engine) = (served.clone(), browser.clone(), engine.clone());
+            async move {
+                if let Some(engine) = engine {
+                    engine.docker().await?.prepare(&computer_use::recipe().into()).await?;
+                }
                 match served {
                     Some(served) => Ok(served.tools().await?.and(browser)),
                     None => Ok(browser),
                 }
             }
         };
-        let server =
-            mcp::Server::new(tools).spelling(FLAGS).approver(self.reach.approver_over_mcp());
+        let server = mcp::Server::new(tools).outline(outline).building(context.build_stage());
+        let server = server.spelling(FLAGS).approver(self.reach.approver_over_mcp());
         server.on_event(move |event| record.add(event)).serve_stdio().await?;
         Ok(saving.await.err().unwrap_or(ExitCode::SUCCESS))
     }
 
-    async fn browser(&self, plan: &Plan, context: &Context) -> Result<Toolset, Failure> {
+    fn secrets(&self) -> Result<Secrets, Failure> {
         let secrets = self.in_browser.secrets()?;
         if self.reach.is_nothing() && secrets.is_empty() {
             return Err(Failure::input(
                 "the browser could reach nothing; name a host with --allow",
             ));
         }
+        Ok(secrets)
+    }
+
+    async fn browser(&self, plan: &Plan, context: &Context) -> Result<(Toolset, Engine), Failure> {
+        let secrets = self.secrets()?;
         let (allowlist, uploads) = (self.reach.allowlist()?, plan.files.clone());
         let settings = browser_settings(allowlist, secrets, uploads, plan.out.clone()).await?;
         let backend = context.backend(self.sandbox.runtime.as_deref()).await?;
-        let operator = Operator::on_demand(settings, backend);
+        let operator = Operator::on_demand(settings, backend.clone());
         let tools = operator.toolset();
         context.on_close(async move { operator.close().await });
-        Ok(tools)
+        Ok((tools, backend))
     }
 
     async fn served(&self, mut plan: Plan, context: &Context) -> Result<Arc<Served>, Failure> {
@@ -137,7 +170,7 @@ impl Served {
     async fn tools(self: Arc<Self>) -> Result<Toolset, agent_tools::Error> {
         let workspace = self.workspaces.open().await?;
         let filled = self.plan.clone().fill(&workspace).await?;
-        let python = Toolset::python(RunPython::in_workspace(&workspace).await?);
+        let python = Toolset::python_with_sessions(RunPython::in_workspace(&workspace).await?);
         let tools = python.and(Toolset::workspace(&workspace).await?);
         let _ = self.filled.set(Mutex::new(filled));
         // Clients often kill their server, so the patch cannot wait for the end.
