@@ -2,6 +2,7 @@
 
 pub mod cli;
 pub mod engine;
+pub mod mcp;
 pub mod model;
 pub mod proxy;
 pub mod tools;

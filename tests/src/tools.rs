@@ -8,6 +8,7 @@ use url::Url;
 
 use crate::{
     cli::{Live, atlas},
+    mcp::Client,
     model::{Script, call, message, ok, response},
     web::Site,
 };
@@ -76,13 +77,7 @@ impl Tools {
     }
 
     pub async fn start(command: &mut Command) -> Self {
-        let mut live = Live::start(command);
-        let client = json!({"name": "test", "version": "1"});
-        let params =
-            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client});
-        live.ask(&json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params}))
-            .await;
-        live.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).await;
+        let live = Client::start(command).await.live;
         Self { live, snapshot: String::new(), last: Value::Null }
     }
 

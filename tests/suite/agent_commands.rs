@@ -6,6 +6,7 @@ use agent_tools::{Agent, RunPython};
 use atlas_tests::{
     cli::{self, Finished, Live, atlas},
     engine::sandbox,
+    mcp::Client,
     model::{KEY, Script, call, message, ok, python, response, tool_outputs},
     needs_engine, needs_variable, path,
     web::{Site, Tripwire},
@@ -165,6 +166,18 @@ async fn without_a_session_each_call_starts_afresh_and_the_view_is_capped() {
 }
 
 #[tokio::test]
+async fn ask_shows_names_and_previews_in_any_script_as_they_are() {
+    needs_engine!();
+    let (folder, script) = (tempfile::tempdir().unwrap(), Script::playing([python("1")]).await);
+    fs::write(folder.path().join("ราคาที่.csv"), "मूल्य,ชื่อ\n1,2\n").unwrap();
+    let mut command = atlas(&["ask", "?", "--file", "ราคาที่.csv"]);
+    cli::finish(script.serve(&mut command).current_dir(&folder), "").await.success();
+    let first = &script.requests().await[0];
+    assert!(first["input"].to_string().contains("मूल्य,ชื่อ"), "{first}");
+    assert!(first["tools"].to_string().contains("ราคาที่.csv"), "{first}");
+}
+
+#[tokio::test]
 async fn stopping_short_has_its_own_exit_status() {
     let site = Site::orbit().await;
     let home = site.url("/en/stable/index.html").to_string();
@@ -203,12 +216,9 @@ async fn pypis_client_can_use_the_mcp_server() {
 }
 
 async fn mcp_in_use() -> Live {
-    let mut mcp = Live::start(&mut atlas(&["mcp"]));
-    let client = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "", "version": ""}});
-    mcp.ask(&json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": client})).await;
-    mcp.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).await;
-    assert!(mcp.ask(&json!({"jsonrpc": "2.0", "id": 2, "method": "tools/list"})).await["result"]["tools"].is_array());
-    mcp
+    let mut mcp = Client::start(&mut atlas(&["mcp"])).await;
+    assert_eq!(mcp.tools().await.len(), 2);
+    mcp.live
 }
 
 #[tokio::test]

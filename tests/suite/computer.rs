@@ -160,6 +160,12 @@ async fn what_is_declined_or_invalid_leaves_the_page_untouched() {
         assert_eq!(seen().await, json!([]));
         assert!(script.requests().await[1]["input"][1].to_string().contains(why));
     }
+    let mut unfinished = acts(json!([hover]));
+    unfinished[0]["status"] = "incomplete".into();
+    let script = Script::playing([unfinished]).await;
+    run(&browser, &site, &script, Answers::default()).await;
+    assert_eq!(seen().await, json!([]));
+    assert!(script.requests().await[1]["input"][1].to_string().contains("cut short"));
 }
 
 /// Has the page swap its button while it thinks about the first question.
