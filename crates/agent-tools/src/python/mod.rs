@@ -24,7 +24,7 @@ const RESET: &str = "reset_python";
 const RUNS_CODE: &str = "Runs Python code in a sandbox, as a notebook's cell. Returns what it \
     printed, its figures, and the value of its last expression: plain data as JSON in `result`, and \
     anything else as its repr in `text`. If the code assigns the variable `result`, that is \
-    returned whole as `result`, and the last expression as `text`. `display()` and `!command` work.";
+    returned as `result`, and the last expression as `text`. `display()` and `!command` work.";
 const LASTING: &str = "Variables, imports and files last from one call to the next.";
 const LASTING_IN_WORKSPACE: &str = "Variables and imports last from one call to the next.";
 const RESETS: &str = "Forgets every variable and import of the Python session, and the files that \
