@@ -70,6 +70,7 @@ async fn advice_fits_the_code_and_what_cannot_pass_is_not_tried_again() {
         (refusal(429, json!({"type": "insufficient_quota"})), "add credit"),
         (refusal(400, error("invalid_prompt")), "change the task"),
         (failed("bio_policy"), "change the task"),
+        (failed("image_too_large"), "refuse the picture"),
         (failed("misalignment_policy_violation"), "change the task"),
     ] {
         let script = Script::new(move |_, _| reply.clone()).await;

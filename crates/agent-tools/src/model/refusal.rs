@@ -43,6 +43,13 @@ pub(super) fn explain(cause: String, status: Option<u16>, error: &Value) -> Erro
             )
             .advise(", or choose a larger one with {}", [MODEL]),
         ),
+        _ if code == "data_residency_mismatch" => {
+            rejected((cause + "; set OPENAI_BASE_URL to that of the project's region").into())
+        }
+        _ if code.contains("image") => rejected(
+            Message::from(cause + "; it would refuse the picture again")
+                .advise(", so choose a model that takes it with {}", [MODEL]),
+        ),
         _ if code == "model_not_found" => rejected(check_model()),
         _ if is_bad_request
             && (param == "include" || said.contains("Encrypted content is not")) =>
