@@ -11,9 +11,14 @@ from pathlib import Path
 os.environ["MPLCONFIGDIR"] = "/opt/atlas-sandbox/matplotlib"
 
 # It is a part of matplotlib, so that it also serves a `python` that a command has started.
-manager = Path(str(importlib.import_module("matplotlib.font_manager").__file__))
-fallback = shutil.copy(sys.argv[1], manager.with_name("_font_fallback.py"))
-with manager.open("a") as source:
-    source.write("\nfrom matplotlib import _font_fallback\n_font_fallback.install(globals())\n")
-for path in (manager, fallback):
+modules = {
+    name: Path(str(importlib.import_module(f"matplotlib.{name}").__file__))
+    for name in ("font_manager", "_mathtext")
+}
+fallback = shutil.copy(sys.argv[1], modules["font_manager"].with_name("_font_fallback.py"))
+for name, path in modules.items():
+    with path.open("a") as source:
+        call = f"_font_fallback.patch_{name.lstrip('_')}(globals())"
+        source.write(f"\nfrom matplotlib import _font_fallback\n{call}\n")
+for path in (*modules.values(), fallback):
     py_compile.compile(str(path), doraise=True)
