@@ -8,6 +8,7 @@ use atlas_tests::{
     needs_engine, needs_variable,
 };
 use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
 
 async fn start(folder: &Path, flags: &[&str]) -> Client {
     Client::start(atlas(&["mcp"]).args(flags).current_dir(folder)).await
@@ -98,13 +99,72 @@ async fn files_that_are_added_to_a_folder_arrive_at_the_next_call() {
     let seen = client.python(look).await;
     assert_eq!(seen["result"], json!({"data/a": 2, "data/ข้อมูล": 3}));
     assert!(says(&seen["notes"], r#"since the last step: "data/a", "data/ข้อมูล"."#), "{seen}");
-    assert!(says(&seen["notes"], r#""data/large". A reset"#) && seen["files"].is_null(), "{seen}");
+    assert!(says(&seen["notes"], "A reset starts with them") && seen["files"].is_null(), "{seen}");
     assert_eq!(client.python("x").await, json!({"status": "ok", "result": 7}));
 
+    // No start could have these, and none is kept from starting by them.
     symlink("/etc/passwd", data.join("link")).unwrap();
-    let seen = client.python("x").await;
-    assert!(seen["result"] == 7 && says(&seen["notes"], "is a link"), "{seen}");
-    fs::remove_file(data.join("link")).unwrap();
-    client.call("reset_python", json!({})).await;
-    assert_eq!(client.python(look).await["result"]["data/large"], 30 << 20);
+    fs::write(data.join("Icon\r"), "").unwrap();
+    fs::File::create(data.join("huge")).unwrap().set_len(300 << 20).unwrap();
+    fs::write(data.join("~$book.xlsx"), "").unwrap();
+    fs::write(data.join("b"), "4444").unwrap();
+    for large in [Value::Null, json!(30 << 20)] {
+        let seen = client.python(look).await;
+        assert_eq!([&seen["result"]["data/b"], &seen["result"]["data/large"]], [&json!(4), &large]);
+        for phrase in ["link is a link", "Icon", "data/huge is 300 MB"] {
+            assert!(says(&seen["notes"], phrase), "{seen}");
+        }
+        assert!(!says(&seen, "reset") && !says(&seen, "book"), "{seen}");
+        assert_eq!(client.python("1").await, json!({"status": "ok", "result": 1}));
+        client.call("reset_python", json!({})).await;
+    }
+}
+
+#[tokio::test]
+async fn a_file_that_is_being_rewritten_never_costs_the_session() {
+    needs_engine!();
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("export.csv");
+    fs::write(&file, "").unwrap();
+    let mut client = start(folder.path(), &["--file", "export.csv", "--scratch", "64"]).await;
+    client.python("x = 41").await;
+    let _writer = AbortOnDropHandle::new(tokio::spawn(async move {
+        while tokio::fs::write(&file, vec![b'x'; 8 << 20]).await.is_ok() {}
+    }));
+    for _ in 0..40 {
+        assert_eq!(client.python("x + 1").await["result"], 42);
+    }
+}
+
+#[tokio::test]
+async fn a_saved_file_is_not_sent_back_over_the_one_that_is_open() {
+    needs_engine!();
+    let folder = tempfile::tempdir().unwrap();
+    fs::create_dir(folder.path().join("data")).unwrap();
+    fs::write(folder.path().join("data/a"), "").unwrap();
+    let mut client = start(folder.path(), &["--file", "data", "--out", "."]).await;
+    client.python("log = open('data/log', 'w')\nlog.write('1')").await;
+    assert!(client.python("log.write('2')\nlog.close()").await["notes"].is_null());
+    assert_eq!(fs::read(folder.path().join("data/log")).unwrap(), b"12");
+}
+
+#[tokio::test]
+async fn the_files_of_a_cancelled_call_are_saved_at_the_next() {
+    needs_engine!();
+    let folder = tempfile::tempdir().unwrap();
+    let mut client = start(folder.path(), &["--out", ".", "--timeout", "600"]).await;
+    client.tools().await;
+    let code = "with open('report', 'w') as file: file.write('done')\nimport time\ntime.sleep(600)";
+    let params =
+        json!({"name": "run_python", "arguments": {"code": code}, "_meta": {"progressToken": 1}});
+    client
+        .live
+        .send(&json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}))
+        .await;
+    client.wait_for(|message| message["method"] == "notifications/progress").await;
+    let cancel =
+        json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}});
+    client.live.send(&cancel).await;
+    assert!(says(&client.python("1").await["notes"], "cancelled"));
+    assert_eq!(fs::read(folder.path().join("report")).unwrap(), b"done");
 }

@@ -70,6 +70,11 @@ async fn values_and_errors_are_written_for_a_model() {
     ] {
         assert_eq!(client.python(code).await, expected);
     }
+    let assigned = client.python("result = df").await;
+    assert!(says(&assigned["result"], "[\"fee\"]\n0: [0]\n1: [1]\n"), "{assigned}");
+    assert!(says(&assigned["result"], "1461 rows x 1 columns") && assigned.to_string().len() < 400);
+    let named = client.python("next(df.itertuples())").await;
+    assert_eq!(named, json!({"status": "ok", "result": [0, 0], "text": "Pandas(Index=0, fee=0)"}));
     let failed = client.python("df['fees']").await;
     assert_eq!(failed["error"], "exit 1: KeyError: 'fees'");
     assert!(failed["stderr"].as_str().unwrap().lines().count() < 10, "{failed}");
@@ -117,4 +122,19 @@ async fn conversations_that_name_their_sessions_keep_apart() {
             client.call("run_python", json!({"code": "1", "session": "x".repeat(101)})).await;
         assert!(text(&long).contains("shorten"));
     }
+}
+
+#[tokio::test]
+async fn a_new_conversation_takes_the_place_of_the_idlest_which_is_told() {
+    needs_engine!();
+    let mut client = start(&[]).await;
+    let mut run = async |name: u8, code: &str| {
+        view(&client.call("run_python", json!({"code": code, "session": name.to_string()})).await)
+    };
+    for name in 1..=17 {
+        assert_eq!(run(name, "x = 7\nx").await, json!({"status": "ok", "result": 7}));
+    }
+    assert_eq!(run(2, "x").await["result"], 7);
+    let closed = run(1, "'x' in dir()").await;
+    assert!(closed["result"] == false && says(&closed["notes"], "closed to make room"), "{closed}");
 }

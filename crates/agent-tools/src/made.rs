@@ -21,6 +21,6 @@ pub(crate) struct Made {
 pub(crate) enum Kept {
     /// The path is absolute.
     OnHost(PathBuf),
-    /// `holder` is gone once the session has lost the files that it had then.
-    InSession { name: String, holder: Weak<Arc<Session>> },
+    /// `is_there` is dead once the session has lost the files that it had then.
+    InSession { name: String, session: Arc<Session>, is_there: Weak<()> },
 }

@@ -12,6 +12,9 @@ use sandbox_core::{Error, Exclusions, InputFile};
 
 use crate::terminal;
 
+/// The locks of Office and LibreOffice, and downloads that are under way.
+const PASSING: [&str; 3] = ["~$*", ".~lock.*#", "*.crdownload"];
+
 #[derive(Debug, Args)]
 pub(crate) struct FileArgs {
     /// A file or folder to put in the working directory, under its own name; may be repeated
@@ -29,7 +32,12 @@ impl FileArgs {
     }
 
     pub(crate) fn open(&self) -> Result<Vec<InputFile>, Error> {
-        self.lister(None)?()
+        let (exclusions, mut files) = (self.exclusions()?, Vec::new());
+        for path in &self.files {
+            files.extend(InputFile::from_path_except(path, &exclusions)?);
+        }
+        warn_of_ignored(InputFile::ignored_by_git(&files));
+        Ok(files)
     }
 
     /// Lists the files anew at each call, without those that are saved in `out`. Each that git
@@ -37,24 +45,22 @@ impl FileArgs {
     pub(crate) fn lister(
         &self,
         out: Option<&Path>,
-    ) -> Result<impl Fn() -> Result<Vec<InputFile>, Error> + use<>, Error> {
+    ) -> Result<impl Fn() -> Vec<Result<InputFile, Error>> + use<>, Error> {
         let mut sources = Vec::new();
         for path in &self.files {
             let saved = out.and_then(|out| pattern_for(out, path));
-            sources.push((path.clone(), Exclusions::new(self.exclude.iter().chain(&saved))?));
+            let given = self.exclude.iter().chain(&saved).map(String::as_str);
+            sources.push((path.clone(), Exclusions::new(PASSING.into_iter().chain(given))?));
         }
         self.exclusions()?;
         let seen = Mutex::new(HashSet::new());
         Ok(move || {
-            let mut files = Vec::new();
-            for (path, exclusions) in &sources {
-                files.extend(InputFile::from_path_except(path, exclusions)?);
-            }
+            let each = sources.iter().flat_map(|(path, except)| InputFile::listing(path, except));
+            let listing: Vec<_> = each.collect();
             let mut seen = seen.lock().unwrap_or_else(PoisonError::into_inner);
-            let new: Vec<_> =
-                files.iter().filter(|file| seen.insert(file.name().to_owned())).cloned().collect();
-            warn_of_ignored(InputFile::ignored_by_git(&new));
-            Ok(files)
+            let new = listing.iter().flatten().filter(|file| seen.insert(file.name().to_owned()));
+            warn_of_ignored(InputFile::ignored_by_git(&new.cloned().collect::<Vec<_>>()));
+            listing
         })
     }
 }

@@ -38,7 +38,7 @@ impl Resources {
         let mut files = lock(&self.0);
         files.retain(|_, file| match &file.place {
             Kept::OnHost(path) => path.exists(),
-            Kept::InSession { holder, .. } => holder.strong_count() > 0,
+            Kept::InSession { is_there, .. } => is_there.strong_count() > 0,
         });
         files.iter().map(|(uri, file)| described(uri, file)).collect()
     }
@@ -80,8 +80,8 @@ async fn contents(file: &Made) -> Result<Vec<u8>, String> {
             read.await.map_err(|error| error.to_string())?;
             Ok(bytes)
         }
-        Kept::InSession { holder, .. } => {
-            let session = holder.upgrade().ok_or("its session was reset or lost")?;
+        Kept::InSession { session, is_there, .. } => {
+            is_there.upgrade().ok_or("its session was reset or lost")?;
             session.read_file(&file.name).await.map_err(|error| error.to_string())
         }
     }

@@ -1,16 +1,23 @@
 //! The settings of `run_python` in a sandbox, and the sessions that are made from them.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, Mutex},
+};
 
 use sandbox_core::{InputFile, OutDir, Request, RunResult, Sandbox, Session};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::{LASTING, Place, RUNS_CODE, RunPython};
-use crate::{Error, blocking, briefing::briefing};
+use super::{
+    LASTING, Place, RUNS_CODE, RunPython,
+    kernel::Kernel,
+    saving::{Destination, Saved},
+};
+use crate::{Error, blocking, briefing::briefing, lock};
 
 type Observer = Arc<dyn Fn(&RunResult) + Send + Sync>;
-type Lister = Arc<dyn Fn() -> Result<Vec<InputFile>, sandbox_core::Error> + Send + Sync>;
+type Lister = Arc<dyn Fn() -> Vec<Result<InputFile, sandbox_core::Error>> + Send + Sync>;
 
 /// Settings for a [`RunPython`].
 #[derive(Clone)]
@@ -19,7 +26,7 @@ pub struct RunPythonBuilder {
     pub(super) sandbox: Sandbox,
     files: Vec<InputFile>,
     lister: Option<Lister>,
-    pub(super) out: Option<OutDir>,
+    pub(super) out: Option<Destination>,
     input: Option<Result<Arc<RawValue>, Error>>,
     keeps_state: bool,
     observer: Option<Observer>,
@@ -51,16 +58,16 @@ impl RunPythonBuilder {
     /// Adds the files that `list` gives before each call, as [`Session::files_from`] does.
     pub fn files_from(
         self,
-        list: impl Fn() -> Result<Vec<InputFile>, sandbox_core::Error> + Send + Sync + 'static,
+        list: impl Fn() -> Vec<Result<InputFile, sandbox_core::Error>> + Send + Sync + 'static,
     ) -> Self {
         Self { lister: Some(Arc::new(list)), ..self }
     }
 
     /// Saves the files of each call there, and tells the model their paths. A file that a session
     /// writes again replaces its earlier copy, unless that has been changed. Nothing else is
-    /// overwritten.
+    /// overwritten. Hidden files are not saved, nor more than 4 GiB in all.
     pub fn out(self, out: OutDir) -> Self {
-        Self { out: Some(out), ..self }
+        Self { out: Some(out.into()), ..self }
     }
 
     /// Sets the code's `INPUT`.
@@ -91,8 +98,13 @@ impl RunPythonBuilder {
     /// refused now, and not after a model has been paid to write code for it.
     pub async fn build(self) -> Result<RunPython, Error> {
         let input = self.input.clone().transpose()?;
-        let session = self.new_session();
-        let loaded = session.run(Request::new("")).await?;
+        let saved = Arc::<Mutex<Saved>>::default();
+        let session = self.new_session(saved.clone());
+        let mut loaded = session.run(Request::new("")).await?;
+        if loaded.note_codes().any(|code| code == "files_not_loaded") {
+            // A session goes on without them. A single run says why it cannot.
+            loaded = self.run_once(Request::new("")).await?;
+        }
         if let Some(refusal) = loaded.refusal() {
             let message = refusal.message().clone().prefixed(format!("{}: ", loaded.status()));
             return Err(sandbox_core::Error::from_message(refusal.kind(), message).into());
@@ -103,8 +115,8 @@ impl RunPythonBuilder {
         }
         let description = self.description(&session.describe().await?.to_string());
         let briefing = briefing(input.as_deref().map(RawValue::get), &self.all_files().await?)?;
-        let session = self.keeps_state.then_some(session);
-        Ok(RunPython::new(Place::Sandbox(self), session, description, briefing))
+        let kernel = Kernel::new("", self.keeps_state.then_some(session), saved);
+        Ok(RunPython::new(Place::Sandbox(self), kernel, description, briefing))
     }
 
     /// `of_sandbox` says what the sandbox has.
@@ -120,15 +132,19 @@ impl RunPythonBuilder {
         }
         if self.out.is_some() {
             text += " The user receives each file that the code writes in the working directory, \
-                     at the path given in `saved`.";
+                     at the path on their own machine that is given in `saved`.";
         }
         text
     }
 
-    fn new_session(&self) -> Session {
+    fn new_session(&self, saved: Arc<Mutex<Saved>>) -> Session {
         let mut session = self.sandbox.session().files(self.files.clone());
         if let Some(list) = self.lister.clone() {
-            session = session.files_from(move || list());
+            session = session.files_from(move || {
+                let (mut listing, saved) = (list(), lock(&saved));
+                listing.retain(|entry| !entry.as_ref().is_ok_and(|file| saved.has(file)));
+                listing
+            });
         }
         match &self.input {
             Some(Ok(input)) => session.input(&**input),
@@ -136,16 +152,25 @@ impl RunPythonBuilder {
         }
     }
 
-    pub(super) fn lasting_session(&self) -> Option<Session> {
-        self.keeps_state.then(|| self.new_session())
+    #[cfg(feature = "mcp")]
+    pub(super) fn kernel(&self, name: &str) -> Arc<Kernel> {
+        let saved = Arc::<Mutex<Saved>>::default();
+        Kernel::new(name, self.keeps_state.then(|| self.new_session(saved.clone())), saved)
     }
 
     async fn all_files(&self) -> Result<Vec<InputFile>, sandbox_core::Error> {
         let listed = match self.lister.clone() {
-            Some(list) => blocking(move || list()).await?,
+            Some(list) => blocking(move || list()).await,
             None => Vec::new(),
         };
-        Ok([self.files.clone(), listed].concat())
+        self.files.iter().cloned().map(Ok).chain(listed).collect()
+    }
+
+    async fn run_once(&self, mut request: Request) -> Result<RunResult, sandbox_core::Error> {
+        if let Some(Ok(input)) = &self.input {
+            request = request.input(&**input);
+        }
+        self.sandbox.run(request.files(self.all_files().await?)).await
     }
 
     pub(super) async fn run(
@@ -153,15 +178,10 @@ impl RunPythonBuilder {
         request: Request,
         session: Option<&Session>,
     ) -> Result<RunResult, sandbox_core::Error> {
-        let mut request = request.file_contents(self.observer.is_some() || self.out.is_some());
+        let request = request.file_contents(self.observer.is_some() || self.out.is_some());
         let run = match session {
             Some(session) => session.run(request).await?,
-            None => {
-                if let Some(Ok(input)) = &self.input {
-                    request = request.input(&**input);
-                }
-                self.sandbox.run(request.files(self.all_files().await?)).await?
-            }
+            None => self.run_once(request).await?,
         };
         if let Some(observer) = &self.observer {
             observer(&run);

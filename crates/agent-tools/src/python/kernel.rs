@@ -2,13 +2,16 @@
 
 use std::sync::{Arc, Mutex};
 
-use sandbox_core::{OutDir, RunResult, Session};
+use sandbox_core::{RunResult, Session};
+use serde_json::json;
 
-use super::{reply::Reply, saving::Saved};
+use super::{
+    reply::Reply,
+    saving::{Destination, Saved},
+};
 use crate::{
     lock,
     made::{Kept, Made},
-    settings::FOR_MODEL,
 };
 
 /// The notes that say that a session's files are gone.
@@ -19,49 +22,56 @@ pub(super) struct Kernel {
     name: String,
     /// Without one, each call has a new container.
     pub(super) session: Option<Arc<Session>>,
-    /// What the files that the session has now are reached through.
-    holder: Mutex<Option<Arc<Arc<Session>>>>,
-    saved: Mutex<Saved>,
+    saved: Arc<Mutex<Saved>>,
+    /// Is replaced whenever the session's files are lost.
+    files_are_there: Mutex<Arc<()>>,
 }
 
 impl Kernel {
-    pub(super) fn new(name: &str, session: Option<Session>) -> Arc<Self> {
-        let (name, session) = (name.to_owned(), session.map(Arc::new));
-        Arc::new(Self { name, session, holder: Mutex::default(), saved: Mutex::default() })
+    pub(super) fn new(name: &str, session: Option<Session>, saved: Arc<Mutex<Saved>>) -> Arc<Self> {
+        let session = session.map(Arc::new);
+        Arc::new(Self { name: name.into(), session, saved, files_are_there: Mutex::default() })
     }
 
     pub(super) async fn reset(&self) {
         if let Some(session) = &self.session {
             session.reset().await;
         }
-        (*lock(&self.holder), *lock(&self.saved)) = (None, Saved::default());
+        self.forget_files();
+    }
+
+    fn forget_files(&self) {
+        (*lock(&self.files_are_there), *lock(&self.saved)) = (Arc::new(()), Saved::default());
     }
 
     /// Saves the run's files if there is a folder for them, and so it may block.
-    pub(super) fn keep_files(&self, run: RunResult, out: Option<&OutDir>) -> Reply {
+    pub(super) fn keep_files(&self, run: RunResult, out: Option<&Destination>) -> Reply {
         if run.note_codes().any(|code| FILES_LOST.contains(&code)) {
-            *lock(&self.holder) = None;
+            self.forget_files();
         }
-        let (mut files, mut failures) = (Vec::new(), Vec::new());
+        let (mut files, mut failures, mut is_renamed) = (Vec::new(), Vec::new(), false);
         for file in run.files() {
+            let name = file.path().to_owned();
             let saved = out.zip(file.contents()).and_then(|(out, contents)| {
-                let saved = lock(&self.saved).save(out, file.path(), contents);
-                saved.map_err(|error| failures.push(error)).ok()
+                let saved = lock(&self.saved).save(out, &name, contents);
+                let path = saved.map_err(|why| failures.push((json!(name), why))).ok()?;
+                is_renamed |= !out.has_as(&name, &path);
+                Some(path)
             });
             let place = saved.map(Kept::OnHost).or_else(|| self.in_session());
-            let (name, size) = (file.path().to_owned(), file.size());
-            files.extend(place.map(|place| Made { name, size, place }));
+            files.extend(place.map(|place| Made { name, size: file.size(), place }));
         }
-        let note = failures.first().map(|first| {
-            let cause = first.message().spelled(FOR_MODEL);
-            format!("Files that the user has not received: {} ({cause}).", failures.len())
+        let failed = failures.first().map(|(name, why)| {
+            format!("Files that the user has not received: {} ({name}: {why}).", failures.len())
         });
-        Reply { run, files, notes: note.into_iter().collect() }
+        let renamed = "A name was taken in the user's folder, so `saved` has another. If one file \
+                       refers to another by name, write them into a new folder.";
+        let notes = failed.into_iter().chain(is_renamed.then(|| renamed.into())).collect();
+        Reply { run, files, notes }
     }
 
     fn in_session(&self) -> Option<Kept> {
-        let session = self.session.clone()?;
-        let holder = Arc::downgrade(lock(&self.holder).get_or_insert(Arc::new(session)));
-        Some(Kept::InSession { name: self.name.clone(), holder })
+        let is_there = Arc::downgrade(&lock(&self.files_are_there));
+        Some(Kept::InSession { name: self.name.clone(), session: self.session.clone()?, is_there })
     }
 }

@@ -10,7 +10,7 @@ mod saving;
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use sandbox_core::{Limits, Mode, Request, Sandbox, Session, Workspace};
+use sandbox_core::{Limits, Mode, Request, Sandbox, Workspace};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -63,16 +63,17 @@ impl RunPython {
         let context = workspace.python(".");
         let description =
             format!("{RUNS_CODE} {LASTING_IN_WORKSPACE} {}", context.describe().await?);
-        Ok(Self::new(Place::Workspace(workspace.clone()), Some(context), description, None))
+        let kernel = Kernel::new("", Some(context), Arc::default());
+        Ok(Self::new(Place::Workspace(workspace.clone()), kernel, description, None))
     }
 
     fn new(
         place: Place,
-        session: Option<Session>,
+        kernel: Arc<Kernel>,
         description: String,
         briefing: Option<String>,
     ) -> Self {
-        Self(Arc::new(Inner { place, kernel: Kernel::new("", session), description, briefing }))
+        Self(Arc::new(Inner { place, kernel, description, briefing }))
     }
 
     /// Forgets the session's variables and files. Those given to the builder are there again. A
@@ -99,7 +100,7 @@ impl RunPython {
         }
     }
 
-    async fn run(&self, code: String, kernel: Arc<Kernel>) -> Result<Reply, ToolError> {
+    async fn run(&self, code: &str, kernel: Arc<Kernel>) -> Result<Reply, sandbox_core::Error> {
         let request = Request::new(code).mode(Mode::Notebook);
         let (run, out) = match (&self.0.place, kernel.session.as_deref()) {
             (Place::Sandbox(settings), session) => {
@@ -108,7 +109,7 @@ impl RunPython {
             (Place::Workspace(_), Some(context)) => (context.run(request).await, None),
             (Place::Workspace(workspace), None) => (workspace.python(".").run(request).await, None),
         };
-        let run = run.map_err(ToolError::fatal)?.spelled(FOR_MODEL);
+        let run = run?.spelled(FOR_MODEL);
         Ok(match out {
             Some(out) => blocking(move || kernel.keep_files(run, Some(&out))).await,
             None => kernel.keep_files(run, None),
@@ -140,7 +141,8 @@ impl Tool for RunPython {
     }
 
     async fn call(&self, Code { code }: Code, _: &Context) -> Result<ToolOutput, ToolError> {
-        Ok(self.run(code, self.0.kernel.clone()).await?.into_output(self.limits()).await)
+        let reply = self.run(&code, self.0.kernel.clone()).await.map_err(ToolError::fatal)?;
+        Ok(reply.into_output(self.limits()).await)
     }
 }
 

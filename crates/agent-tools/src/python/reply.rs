@@ -3,7 +3,7 @@
 //! It is JSON, so that nothing the code prints can pass for one of our notes.
 
 use sandbox_core::{Limits, RunResult, Setting};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::{
@@ -15,6 +15,7 @@ use crate::{
 };
 
 const MAX_FILES: usize = 20;
+const TOP_ROWS: usize = 10;
 const NOTE_BYTES: usize = 3000;
 
 #[derive(Serialize)]
@@ -78,11 +79,14 @@ impl Reply {
         }
         let (notes, files) = (notes.join(" "), files.join(", "));
 
+        let top =
+            run.result_json().filter(|json| json.len() > max_bytes / 2).and_then(top_of_frame);
+
         fitted(max_bytes, |allowance| View {
             status: run.status().to_string(),
             result: run.result_json().and_then(|json| match json.len() <= allowance {
                 true => RawValue::from_string(json.into()).ok(),
-                false => to_raw_value(&cut(json, allowance)).ok(),
+                false => to_raw_value(&cut(top.as_deref().unwrap_or(json), allowance)).ok(),
             }),
             text: cut(run.text_beside_result().unwrap_or_default(), allowance),
             error: cut(run.error().unwrap_or_default(), allowance),
@@ -105,6 +109,28 @@ impl Reply {
     }
 }
 
+/// Cut in the middle, a frame's JSON would show little but its index.
+fn top_of_frame(json: &str) -> Option<String> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Frame<'a> {
+        #[serde(borrow)]
+        columns: Vec<&'a RawValue>,
+        index: Vec<&'a RawValue>,
+        data: Vec<&'a RawValue>,
+    }
+    let Frame { columns, index, data } = serde_json::from_str(json).ok()?;
+    let rows =
+        index.iter().zip(&data).take(TOP_ROWS).map(|(label, row)| format!("{label}: {row}\n"));
+    Some(format!(
+        "{}\n{}[... cut: {} rows x {} columns in all ...]",
+        serde_json::to_string(&columns).ok()?,
+        rows.collect::<String>(),
+        data.len(),
+        columns.len()
+    ))
+}
+
 /// A user who has raised the limit on output wants the model to read that much.
 fn max_bytes(limits: Limits) -> usize {
     match limits.max_output_chars() {
@@ -120,7 +146,6 @@ fn way_around(setting: Setting) -> Option<&'static str> {
         Setting::SCRATCH => Some("Delete files that you no longer need."),
         Setting::PIDS => Some("Start fewer processes and threads at once."),
         Setting::STDIN => Some("Put the values in the code, and do not read them."),
-        Setting::MAX_SESSIONS => Some("Use a session that is open, or reset one."),
         _ => None,
     }
 }

@@ -85,37 +85,22 @@ impl InputFile {
         path: impl AsRef<Path>,
         exclusions: &Exclusions,
     ) -> Result<Vec<Self>, Error> {
-        let path = path.as_ref();
-        let metadata = fs::metadata(path).map_err(|error| unreadable(path, error))?;
-        let resolved = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let top = utf8_name(if path.file_name().is_some() { path } else { &resolved })?;
-        let mut pending = vec![(path.to_owned(), top.to_owned(), metadata.file_type())];
-        let mut files = Vec::new();
-        while let Some((path, name, kind)) = pending.pop() {
-            let inside = name.split_once('/').map(|(_, inside)| inside);
-            if inside.is_some_and(|inside| exclusions.cover(top, inside, kind.is_dir())) {
-                continue;
-            } else if kind.is_dir() {
-                for entry in fs::read_dir(&path).map_err(|error| unreadable(&path, error))? {
-                    let (kind, path) = entry
-                        .and_then(|entry| Ok((entry.file_type()?, entry.path())))
-                        .map_err(|error| unreadable(&path, error))?;
-                    pending.push((path.clone(), format!("{name}/{}", utf8_name(&path)?), kind));
-                }
-            } else if kind.is_file() {
-                let file = Self { name: GuestPath::parse(&name)?, contents: Contents::Host(path) };
-                file.size()?;
-                files.push(file);
-            } else {
-                return Err(not_sendable(&path, inside, kind.is_symlink()));
-            }
-            if files.len() + pending.len() > MAX_INPUT_FILES {
-                let message = format!("{name} has over {MAX_INPUT_FILES} files; send an archive");
-                return Err(Error::new(ErrorKind::InputTooLarge, message));
-            }
+        walk(path.as_ref(), exclusions, "nothing was sent", Err)
+    }
+
+    /// As [`from_path_except`](Self::from_path_except), but an entry that cannot be sent costs only
+    /// itself, and is an error in the list.
+    pub fn listing(path: impl AsRef<Path>, exclusions: &Exclusions) -> Vec<Result<Self, Error>> {
+        let mut listing = Vec::new();
+        let add_fault = |fault| {
+            listing.push(Err(fault));
+            Ok(())
+        };
+        match walk(path.as_ref(), exclusions, "it is not sent", add_fault) {
+            Ok(files) => listing.extend(files.into_iter().map(Ok)),
+            Err(fault) => listing.push(Err(fault)),
         }
-        files.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(files)
+        listing
     }
 
     /// Those of the host's files that git ignores, which is where secrets are often kept.
@@ -135,6 +120,14 @@ impl InputFile {
     /// Its path in the working directory.
     pub fn name(&self) -> &str {
         self.name.as_str()
+    }
+
+    /// Where it is read from, if it is a file of the host.
+    pub fn host_path(&self) -> Option<&Path> {
+        match &self.contents {
+            Contents::Bytes(_) => None,
+            Contents::Host(path) => Some(path),
+        }
     }
 
     /// Its size in bytes, as it is now. This fails if a file of the host can no longer be read.
@@ -187,6 +180,52 @@ impl fmt::Debug for InputFile {
     }
 }
 
+/// `on_fault` decides whether to go on past an entry that cannot be sent, and `outcome` says so.
+fn walk(
+    path: &Path,
+    exclusions: &Exclusions,
+    outcome: &str,
+    mut on_fault: impl FnMut(Error) -> Result<(), Error>,
+) -> Result<Vec<InputFile>, Error> {
+    let metadata = fs::metadata(path).map_err(|error| unreadable(path, error))?;
+    let resolved = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let top = utf8_name(if path.file_name().is_some() { path } else { &resolved })?;
+    let mut pending = vec![(path.to_owned(), top.to_owned(), metadata.file_type())];
+    let mut files = Vec::new();
+    while let Some((path, name, kind)) = pending.pop() {
+        let inside = name.split_once('/').map(|(_, inside)| inside);
+        if inside.is_some_and(|inside| exclusions.cover(top, inside, kind.is_dir())) {
+            continue;
+        }
+        let mut visit = || {
+            inside.map(|_| utf8_name(&path)).transpose()?;
+            if kind.is_dir() {
+                for entry in fs::read_dir(&path).map_err(|error| unreadable(&path, error))? {
+                    let entry = entry.map_err(|error| unreadable(&path, error))?;
+                    let kind = entry.file_type().map_err(|error| unreadable(&path, error))?;
+                    let name = format!("{name}/{}", entry.file_name().to_string_lossy());
+                    pending.push((entry.path(), name, kind));
+                }
+            } else if kind.is_file() {
+                let contents = Contents::Host(path.clone());
+                let file = InputFile { name: GuestPath::parse(&name)?, contents };
+                file.size()?;
+                files.push(file);
+            } else {
+                return Err(not_sendable(&path, inside, kind.is_symlink(), outcome));
+            }
+            Ok(())
+        };
+        visit().or_else(&mut on_fault)?;
+        if files.len() + pending.len() > MAX_INPUT_FILES {
+            let message = format!("{name} has over {MAX_INPUT_FILES} files; send an archive");
+            return Err(Error::new(ErrorKind::InputTooLarge, message));
+        }
+    }
+    files.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(files)
+}
+
 /// Gives `None` if the whole folder is ignored. Outside a repository, the rules are those of the
 /// folder that was named, which is the last of `depth` going up.
 fn rules_in(folder: &Path, depth: usize) -> Option<GitRules> {
@@ -196,9 +235,9 @@ fn rules_in(folder: &Path, depth: usize) -> Option<GitRules> {
     (!is_ignored).then(|| rules.inside(folder).unwrap_or(rules))
 }
 
-fn not_sendable(path: &Path, inside: Option<&str>, is_link: bool) -> Error {
+fn not_sendable(path: &Path, inside: Option<&str>, is_link: bool, outcome: &str) -> Error {
     let what = if is_link { "a link, which could lead anywhere" } else { "not a regular file" };
-    let mut message = Message::from(format!("{} is {what}, so nothing was sent", path.display()));
+    let mut message = Message::from(format!("{} is {what}, so {outcome}", path.display()));
     if let Some(inside) = inside {
         // These hold many links, and are seldom wanted at all.
         let is_installed = |(folder, _): &(&Path, &Path)| {

@@ -7,7 +7,7 @@ use crate::bundle;
 const PYTEST: &str = "pytest==9.2.0";
 const DATA_PACKAGES: [&str; 5] =
     ["numpy==2.4.6", "pandas==3.1.2", "matplotlib==3.11.2", "openpyxl==3.1.5", "tabulate==0.10.0"];
-const ANALYSIS_PACKAGES: [&str; 10] = [
+const ANALYSIS_PACKAGES: [&str; 14] = [
     "pyarrow==27.0.0",
     "scipy==1.17.1",
     "statsmodels==0.15.0",
@@ -18,6 +18,10 @@ const ANALYSIS_PACKAGES: [&str; 10] = [
     "lxml==6.2.1",
     "jinja2==3.1.6",
     "pypdf==7.4.2",
+    "tqdm==4.70.2",
+    "python-docx==1.2.0",
+    "beautifulsoup4==4.15.0",
+    "reportlab==5.2.0",
 ];
 
 /// The image that containers start from.
@@ -50,8 +54,9 @@ impl Image {
     }
 
     /// [`data`](Self::data) and [`dev`](Self::dev) together, with pyarrow, scipy, statsmodels,
-    /// scikit-learn, seaborn, xlsxwriter, xlrd, lxml, jinja2 and pypdf, built on first use. If the
-    /// engine has an image of its own named `analysis`, it is that one.
+    /// scikit-learn, seaborn, xlsxwriter, xlrd, lxml, jinja2, pypdf, tqdm, python-docx,
+    /// beautifulsoup4 and reportlab, built on first use. If the engine has an image of its own
+    /// named `analysis`, it is that one.
     pub fn analysis() -> Self {
         Self(Inner::NamedOrBuilt(Arc::new(Recipe::analysis().0)))
     }

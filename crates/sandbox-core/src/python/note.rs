@@ -77,6 +77,7 @@ pub(crate) enum Claim {
     NotAwaited,
     KeyCollision,
     RepeatedIndex,
+    Abridged,
     HiddenExpression,
     LoneSurrogate,
     NotebookSyntax,
@@ -181,6 +182,10 @@ impl Claim {
                 "A Series has labels that repeat, so the answer has it as the lists `index` and \
                  `data`.",
             ),
+            Self::Abridged => note(
+                "abridged",
+                "`result` is too large to send, so the answer is an outline of it.",
+            ),
             Self::HiddenExpression => note(
                 "hidden_expression",
                 "The answer is the variable `result`, and not the last expression. Rename the \
@@ -238,10 +243,9 @@ impl Claim {
                 "`show()` leaves figures open, so later drawing went onto one that had been shown. \
                  Call `plt.figure()` to begin a new one.",
             ),
-            Self::FigureFailed { name } => note(
-                "figure_failed",
-                format!("A figure that was left open could not be drawn: it raised {name}."),
-            ),
+            Self::FigureFailed { name } => {
+                note("figure_failed", format!("A figure could not be drawn: it raised {name}."))
+            }
             Self::NoExec => note(
                 "no_exec",
                 "Files in /tmp cannot be executed. Give a script to its interpreter, as in \
@@ -299,6 +303,7 @@ pub(crate) enum Note {
     NotFiles(u64),
     FilesInCaches(u64),
     FilesUnlisted,
+    FilesOfCancelledStep,
     KeptFromStarting,
     Interrupted { line: Option<u32> },
     WorkerLost,
@@ -385,6 +390,11 @@ impl Note {
             Self::FilesUnlisted => note(
                 "files_unlisted",
                 "The list of files may be incomplete: scratch was too full to look at all of it.",
+            ),
+            Self::FilesOfCancelledStep => note(
+                "files_of_cancelled_step",
+                "The files include those of an earlier step that was cancelled, which may be \
+                 incomplete.",
             ),
             Self::KeptFromStarting => note(
                 "kept_from_starting",

@@ -55,12 +55,13 @@ impl Session {
     }
 
     /// Calls `list` before each step, on a thread where it may block. A clean start has all of its
-    /// files, and a later step is sent those that are new or changed, with a note. If they do not
-    /// fit, or `list` fails, that step runs without them, and a note says so. Nothing is removed.
+    /// files, and a later step is sent those that are new or changed, with a note. A step runs without
+    /// a file that does not fit, or that the list has an error for, and a note says so. Nothing is
+    /// removed. [`InputFile::listing`] makes such a list.
     #[must_use]
     pub fn files_from(
         mut self,
-        list: impl Fn() -> Result<Vec<InputFile>, Error> + Send + Sync + 'static,
+        list: impl Fn() -> Vec<Result<InputFile, Error>> + Send + Sync + 'static,
     ) -> Self {
         self.standing.lister = Some(Arc::new(list));
         self

@@ -18,10 +18,11 @@ use super::{
     note::Note,
     program::{Lifetime, Program},
     reply::Reply,
-    standing::{Arrivals, Offered, Standing},
+    standing::{Offered, Standing},
 };
 use crate::{
-    Error, ErrorKind, Limits, OutputFile, Request, RunResult, api::file::GuestPath,
+    Error, ErrorKind, Limits, OutputFile, Request, RunResult,
+    api::{file::GuestPath, limits::MB},
     schedule::guest::Guest,
 };
 
@@ -82,6 +83,8 @@ pub(super) struct SessionState {
     held: Option<Held>,
     record: Record,
     last_used: Instant,
+    /// The files of steps whose callers had asked for their contents, and had left.
+    unread: Vec<OutputFile>,
 }
 
 fn hash_of(request: &Request) -> u64 {
@@ -98,7 +101,7 @@ impl SessionState {
     pub(super) fn new(executor: Arc<Executor>, record: Record) -> Arc<Mutex<Self>> {
         Arc::new_cyclic(|this| {
             let (this, last_used) = (this.clone(), Instant::now());
-            Mutex::new(Self { executor, this, held: None, record, last_used })
+            Mutex::new(Self { executor, this, held: None, record, last_used, unread: Vec::new() })
         })
     }
 
@@ -108,7 +111,7 @@ impl SessionState {
     }
 
     pub(super) fn reset(&mut self) {
-        (self.held, self.record) = (None, Record::default());
+        (self.held, self.record, self.unread) = (None, Record::default(), Vec::new());
     }
 
     fn lose(&mut self, loss: Loss) {
@@ -143,8 +146,27 @@ impl SessionState {
             Ok(result) if result.refusal.is_none() => self.tell(result, hash),
             _ => {}
         }
-        if matches!(caller.send(outcome), Err(Ok(unread)) if unread.state_lost) {
-            self.record.untold = Some(Untold::Lost(Loss::ByCancelling));
+        let wants_contents = request.is_ok_and(|request| request.file_contents == Some(true));
+        if wants_contents && let Ok(result @ RunResult { refusal: None, .. }) = &mut outcome {
+            self.add_unread(result);
+        }
+        if let Err(Ok(unread)) = caller.send(outcome) {
+            if unread.state_lost {
+                self.record.untold = Some(Untold::Lost(Loss::ByCancelling));
+            }
+            // The guest reports a file once, and these may be all that a caller ever gets of them.
+            let mut room = self.executor.settings.limits.scratch_mb() * MB;
+            let fits =
+                |file: &OutputFile| room.checked_sub(file.size()).map(|left| room = left).is_some();
+            self.unread.extend(unread.files.into_iter().filter(|_| wants_contents).filter(fits));
+        }
+    }
+
+    fn add_unread(&mut self, result: &mut RunResult) {
+        self.unread.retain(|old| !result.files.iter().any(|new| new.path == old.path));
+        if !self.unread.is_empty() {
+            result.files.append(&mut self.unread);
+            result.notes.add(Note::FilesOfCancelledStep.worded(&self.executor.settings.limits));
         }
     }
 
@@ -162,29 +184,28 @@ impl SessionState {
         {
             self.lose(Loss::BetweenSteps);
         }
-        let listed = standing.list().await;
-        let Some(held) = &self.held else {
-            let listing = listed?;
-            let request = self.completed(request, &standing.with(&listing));
-            let result = self.run(request, limits, caller).await?;
-            if let (Some(held), None) = (&mut self.held, &result.refusal) {
-                held.offered.add(&listing);
-            }
-            return Ok(result);
-        };
-        let mut arrivals = Arrivals::among(listed, &held.offered, request);
+        let known = self.held.as_ref().map(|held| &held.offered);
+        let mut arrivals = standing.arrivals(known, request).await;
+        if let Some(held) = &self.held {
+            arrivals
+                .read((held.guest.limits.scratch_mb() * MB).min(Limits::MAX_REQUEST_BYTES))
+                .await;
+        }
         let request = self.completed(request, &standing.request);
         loop {
             let outcome = self.run(request.clone().files(arrivals.files()), limits, caller).await;
-            let may_retry = self.held.is_some() && !caller.is_closed();
-            match outcome {
-                Ok(mut result) if result.refusal.is_none() => {
-                    self.held.iter_mut().for_each(|held| arrivals.record(&mut held.offered));
-                    arrivals.tell(&mut result);
-                    return Ok(result);
-                }
-                _ if may_retry && arrivals.leave_out_largest() => {}
-                refused => return refused,
+            let refusal = outcome.as_ref().map_or_else(Some, RunResult::refusal);
+            let Some(kind) = refusal.map(Error::kind) else {
+                let mut result = outcome?;
+                self.held.iter_mut().for_each(|held| arrivals.record(&mut held.offered));
+                arrivals.tell(&mut result, standing, limits).await;
+                return Ok(result);
+            };
+            // Only in a session that has run a step can a name be taken.
+            let may_be_theirs = kind == ErrorKind::InputTooLarge
+                || (kind == ErrorKind::InvalidInput && self.held.is_some());
+            if !(may_be_theirs && !caller.is_closed() && arrivals.leave_out_largest()) {
+                return outcome;
             }
         }
     }
@@ -315,7 +336,7 @@ impl SessionState {
                 }
                 None => "a result's files list them",
             },
-            None => match standing.whole().await?.files.iter().find(|file| file.name == *path) {
+            None => match standing.whole().await.files.iter().find(|file| file.name == *path) {
                 Some(file) => return file.head(usize::MAX),
                 None if self.record.fixed.is_some() => {
                     "its container expired or was lost, and the files of its steps with it"
@@ -333,7 +354,7 @@ impl SessionState {
             let description = self.executor.describe_in(&mut held.guest).await?;
             return Ok(description.with_files(reply.files, reply.left_out.over_limit as usize));
         }
-        let standing = standing.whole().await?;
+        let standing = standing.whole().await;
         let program = Program::build(standing, self.executor.settings.limits, Lifetime::Step)?;
         let files = program.files.into_iter();
         let files = files.map(|(file, bytes)| OutputFile::listed(file.name, bytes));

@@ -66,7 +66,7 @@ pub(super) fn print(mcp: &Mcp) -> Outcome {
 
     if is_analysis {
         terminal::say(
-            "note: `atlas-sandbox image analysis` builds the image now, and not at the first call",
+            "note: `atlas-sandbox image analysis` builds the image ahead, if it is not there yet",
         );
     }
     if is_for_analysis && mcp.in_workspace.out.is_none() {

@@ -83,7 +83,7 @@ impl Mcp {
         let out = self.in_workspace.out.as_ref().map(OutDir::create).transpose()?;
         let list = self.files.lister(out.as_ref().map(OutDir::path))?;
         // A wrong path is refused at the start.
-        list()?;
+        list().into_iter().try_for_each(|entry| entry.map(drop))?;
         let sandbox = context
             .sandbox(&self.sandbox, |builder| builder.warm(0).session_idle(self.session_idle));
         let python = RunPython::builder(sandbox.await?).files_from(list).spelling(FLAGS);

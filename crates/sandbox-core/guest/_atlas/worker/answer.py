@@ -30,7 +30,7 @@ class Answer:
             return
         self.mail.put(mailbox.CAPTURING)
         with kernel.AlarmPaused():
-            stand_in = reprs.of if self.is_notebook else None
+            stand_in = (lambda: reprs.of(assigned, is_huge=True)) if self.is_notebook else None
             values.send(assigned, True, self.mail, stand_in)
         if not self.is_notebook:
             self.last = None
@@ -41,7 +41,7 @@ class Answer:
         """Sends what the code did not ask to have sent. Whatever happens, its verdict stands."""
         while preloaded.overruled:
             self.mail.note("shadowed_module", name=preloaded.overruled.pop())
-        if self.last is None and not unsent_figures:
+        if self.last is None and not unsent_figures and not figures.has_saved():
             return
         self.mail.put(mailbox.EXTRAS_BEGIN)
         with kernel.AlarmPaused():
@@ -54,7 +54,7 @@ class Answer:
 
     def _send_last_for_a_reader(self) -> None:
         last, why_unsent = self.last, None
-        is_answer = last is self.assigned
+        is_answer = last is self.assigned and not values.is_opaque(last)
         if self.assigned is UNASSIGNED:
             why_unsent = values.send_if_plain(last, self.mail)
             is_answer = why_unsent is None
@@ -68,5 +68,7 @@ class Answer:
                 name = type(error).__name__
                 self.mail.note("unsendable", assigned=False, why="failed", name=name)
             return
-        kind = mailbox.TEXT_OF_ANSWER if is_answer else mailbox.TEXT
+        # JSON has no place for the names of a tuple's fields, such as those of scipy's results.
+        has_names = isinstance(last, tuple) and type(last) is not tuple
+        kind = mailbox.TEXT_OF_ANSWER if is_answer and not has_names else mailbox.TEXT
         self.mail.put(kind, text.encode(errors="replace"))

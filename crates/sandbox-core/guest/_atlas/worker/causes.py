@@ -87,6 +87,8 @@ def note_missing_module(mail: Mailbox) -> None:
 
 def note_foreign_folder(text: str, mail: Mailbox) -> None:
     for folder in FOREIGN_FOLDERS:
-        is_named = any(before + folder in text for before in "'\" ")
+        # Whatever follows each mention must end the folder's name.
+        rests = [rest for before in "'\" " for rest in text.split(before + folder)[1:]]
+        is_named = any(rest[:1] in "/'\" \n" for rest in rests)
         if is_named and not os.path.isdir(folder):
             mail.note("foreign_folder")

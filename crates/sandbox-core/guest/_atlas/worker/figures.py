@@ -1,13 +1,14 @@
 """Turns matplotlib's figures into PNG records: those shown, and those left open at the end.
 
 In a script, `show` leaves figures open, as it does wherever there is no display. A session closes
-them, as a notebook does. In the `notebook` mode, to save a figure is also to show it.
+them, as a notebook does. In the `notebook` mode, charts that were only saved follow those shown.
 """
 
 from __future__ import annotations
 
 import sys
 from _io import BytesIO
+from os import PathLike, fspath
 
 from _atlas import bounds
 from _atlas.worker import preloaded
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from _atlas.worker.mailbox import Mailbox
 
 PYPLOT = "matplotlib.pyplot"
+PNG = b"\x89PNG"
 
 _current: SentFigures | None = None
 
@@ -31,11 +33,15 @@ class SentFigures:
         self.shows_saved = shows_saved
         self.count = 0
         self.last_closed: Any = None
+        # What `show` closed in the step before this one.
+        self.closed_before: Any = None
         # Those that were shown while the code went on drawing. They are sent at the end.
         self.owed: dict[Any, None] = {}
         # The hash of each figure's last picture, and those that are known not to have changed.
         self.pictures: dict[Any, int] = {}
         self.unchanged: set[Any] = set()
+        # Pictures of what was saved and has not been shown, each with its figure.
+        self.saved: list[tuple[Any, bytes]] = []
 
     def show(self, figures: list[Any]) -> None:
         pyplot = sys.modules[PYPLOT]
@@ -53,7 +59,9 @@ class SentFigures:
     def add(self, figure: Any) -> bool:
         """Returns whether there was a new picture of it, and that was sent."""
         self.owed.pop(figure, None)
-        if figure in self.unchanged or self._is_full():
+        if figure in self.unchanged:
+            return self._add_as_saved(figure)
+        if self._is_full():
             return False
         file = BytesIO()
         self.save_unseen(lambda: figure.savefig(file, format="png", bbox_inches="tight"))
@@ -61,6 +69,34 @@ class SentFigures:
         self.pictures[figure] = hash(png)
         self.watch(figure)
         return before != hash(png) and self.add_png(png)
+
+    def _add_as_saved(self, figure: Any) -> bool:
+        places = [at for at, (saved, _) in enumerate(self.saved) if saved is figure]
+        return bool(places) and self.add_png(self.saved.pop(places[-1])[1])
+
+    def keep_saved(self, figure: Any, target: object) -> None:
+        """The picture is the file itself if that is a PNG, so that a flaw in it can be seen."""
+        if len(self.saved) == bounds.max_figures:
+            self.mail.note("figure_limit")
+            return
+        file = BytesIO()
+        try:
+            if isinstance(target, str | PathLike) and fspath(target).lower().endswith(".png"):
+                with open(target, "rb") as saved:
+                    file.write(saved.read())
+            if not file.getvalue().startswith(PNG):
+                file = BytesIO()
+                self.save_unseen(lambda: figure.savefig(file, format="png"))
+        except Exception as error:
+            self.fail(error)
+            return
+        self.saved.append((figure, file.getvalue()))
+        self.watch(figure)
+
+    def fail(self, error: Exception) -> None:
+        self.mail.note("figure_failed", name=type(error).__name__)
+        if self.shows_saved:
+            print(f"{type(error).__name__}: {error}", file=sys.stderr)
 
     def save_unseen(self, save: Callable[[], object]) -> None:
         shows_saved, self.shows_saved = self.shows_saved, False
@@ -99,7 +135,9 @@ class SentFigures:
 def begin(mail: Mailbox | None, closes: bool, shows_saved: bool) -> None:
     """With no mailbox, pyplot is left to itself."""
     global _current
-    _current = SentFigures(mail, closes, shows_saved) if mail else None
+    before, _current = _current, SentFigures(mail, closes, shows_saved) if mail else None
+    if before and _current:
+        _current.closed_before = before.last_closed
 
 
 def still_open() -> list[Any]:
@@ -129,12 +167,20 @@ def add_png(png: bytes) -> None:
         _current.add_png(png)
 
 
+def has_saved() -> bool:
+    return _current is not None and bool(_current.saved)
+
+
 def send(figures: list[Any]) -> None:
-    if _current is not None and figures:
-        try:
+    if _current is None:
+        return
+    try:
+        if figures:
             _current.show(figures)
-        except Exception as error:
-            _current.mail.note("figure_failed", name=type(error).__name__)
+    except Exception as error:
+        _current.fail(error)
+    while _current.saved:
+        _current.add_png(_current.saved.pop(0)[1])
 
 
 def _patch_pyplot(pyplot: Any) -> None:
@@ -149,11 +195,13 @@ def _patch_pyplot(pyplot: Any) -> None:
             _current.owed.update(dict.fromkeys(still_open()))
 
     def savefig(*args: object, **kwargs: object) -> None:
-        if _current is not None and _current.last_closed and not still_open():
+        closed = _current and (_current.last_closed or _current.closed_before)
+        if _current and closed and not still_open():
             # Saving after `show` would otherwise save a new, blank figure.
-            _current.last_closed.savefig(*args, **kwargs)
+            closed.savefig(*args, **kwargs)
+            _current.last_closed = closed
         else:
-            _save(pyplot.gcf(), lambda: real_savefig(*args, **kwargs))
+            _save(pyplot.gcf(), args, lambda: real_savefig(*args, **kwargs))
 
     pyplot.show, pyplot.savefig = _named_as(real_show, show), _named_as(real_savefig, savefig)
 
@@ -172,21 +220,23 @@ def _patch_figure(module: Any) -> None:
         if kwargs.get("format") in ("rgba", "raw"):  # A frame of an animation.
             real_savefig(figure, *args, **kwargs)
         else:
-            _save(figure, lambda: real_savefig(figure, *args, **kwargs))
+            _save(figure, args, lambda: real_savefig(figure, *args, **kwargs))
 
     kind.show, kind.savefig = _named_as(real_show, show), _named_as(real_savefig, savefig)
 
 
-def _save(figure: Any, save: Callable[[], object]) -> None:
+def _save(figure: Any, args: tuple[object, ...], save: Callable[[], object]) -> None:
     if (current := _current) is None:
         save()
         return
+    if figure is not current.last_closed:  # The code has gone on to another.
+        current.last_closed = current.closed_before = None
     was_unchanged = figure in current.unchanged
     current.save_unseen(save)
     if was_unchanged:  # Saving counts as a change, though it makes none.
         current.watch(figure)
     elif current.shows_saved:
-        current.add(figure)
+        current.keep_saved(figure, args[0] if args else None)
 
 
 def _named_as(original: Any, function: Callable[..., None]) -> Callable[..., None]:

@@ -6,12 +6,14 @@ import sys
 from _io import BytesIO
 
 from _atlas.worker import preloaded
+from _atlas.worker.figures import PNG
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-PNG = b"\x89PNG"
+MARKUP = ("Code", "FileLink", "HTML", "JSON", "Latex", "Markdown", "Math", "Pretty", "SVG")
+MODULES = ("IPython", "IPython.display", "IPython.core", "IPython.core.display")
 
 
 class Markup:
@@ -47,12 +49,13 @@ class Image:
 def offer(display: Callable[..., None]) -> None:
     def install() -> None:
         package, module = type(sys)("IPython"), type(sys)("IPython.display")
-        markup = dict.fromkeys(("HTML", "JSON", "Latex", "Markdown", "Math", "FileLink"), Markup)
+        markup = dict.fromkeys(MARKUP, Markup)
         vars(module).update(
             markup, display=display, Image=Image, clear_output=lambda *_, **__: None
         )
         # matplotlib asks for these of any IPython that has been imported.
         vars(package).update(display=module, get_ipython=lambda: None, version_info=(9, 0, 0))
-        sys.modules.update({"IPython": package, "IPython.display": module})
+        vars(package)["core"] = package
+        sys.modules.update(zip(MODULES, (package, module, package, module), strict=True))
 
-    preloaded.stand_ins.update(dict.fromkeys(("IPython", "IPython.display"), install))
+    preloaded.stand_ins.update(dict.fromkeys(MODULES, install))

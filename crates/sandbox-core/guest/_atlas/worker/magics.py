@@ -20,7 +20,7 @@ IGNORED = ("%matplotlib", "%config", "%load_ext", "%reload_ext", "%autoreload", 
 def translate(source: str, mail: Mailbox) -> str:
     """Only a line at which Python stops is changed, so a string or a `% x` goes on as it was."""
     lines = source.split("\n")
-    suspects = {at for at, line in enumerate(lines) if line.lstrip().startswith(("!", "%"))}
+    suspects = {at for at, line in enumerate(lines) if _is_suspect(line.strip())}
     while suspects and (at := _first_error("\n".join(lines))) in suspects:
         suspects.remove(at)
         text = lines[at].lstrip()
@@ -31,6 +31,11 @@ def translate(source: str, mail: Mailbox) -> str:
         lines[at] = lines[at][: -len(text)] + python
         setattr(builtins, SHELL, lambda command: _run(command, sys._getframe(1), mail))
     return "\n".join(lines)
+
+
+def _is_suspect(line: str) -> bool:
+    is_assigned = line.partition("=")[2].lstrip().startswith(("!", "%"))
+    return line.startswith(("!", "%")) or line.endswith("?") or is_assigned
 
 
 def _first_error(source: str) -> int:
@@ -59,9 +64,12 @@ def _run(command: str, frame: Any, mail: Mailbox) -> None:
         import subprocess
 
     def value_of(match: re.Match[str]) -> str:
+        name = match[1].partition(".")[0]
+        if name not in frame.f_locals and name not in frame.f_globals:  # As in awk's {print}.
+            return match[0]
         try:
             return str(eval(match[1], frame.f_globals, frame.f_locals))
-        except (NameError, AttributeError):
+        except AttributeError:
             return match[0]
 
     command = re.sub(r"(?<!\$)\{([A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*)\}", value_of, command)

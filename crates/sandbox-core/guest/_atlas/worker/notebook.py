@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from _atlas.worker.mailbox import Mailbox
 
 PANDAS_OPTIONS = {"display.max_columns": None, "display.width": 250, "display.max_colwidth": 200}
+DRAWN_ON_A_FIGURE = (("matplotlib.axes", "Axes"), ("seaborn.axisgrid", "_BaseGrid"))
 PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 
 _is_set_up = False
@@ -40,7 +41,9 @@ def begin(source: str, mail: Mailbox) -> str:
 def is_silenced(source: str) -> bool:
     """A semicolon at the end asks for the last expression not to be shown."""
     last_line = source.rstrip().rpartition("\n")[2]
-    return last_line.endswith(";") and "#" not in last_line
+    # A `#` with no quote after it begins a comment.
+    _, mark, after = last_line.rpartition("#")
+    return last_line.endswith(";") and not (mark and "'" not in after and '"' not in after)
 
 
 def display(*values: object, **options: object) -> None:
@@ -52,6 +55,11 @@ def display(*values: object, **options: object) -> None:
 
 def add_picture(value: Any) -> bool:
     """Returns whether the value is one."""
+    if any(is_a(value, module, name) for module, name in DRAWN_ON_A_FIGURE):
+        # One that is open is sent in its turn.
+        if value.figure not in figures.still_open():
+            figures.add(value.figure)
+        return True
     if is_a(value, "matplotlib.figure", "Figure"):
         figures.add(value)
         return True

@@ -6,6 +6,11 @@ from _atlas import bounds, plain
 from _atlas.worker import imports
 from _atlas.worker.values import is_a
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+STYLED_ROWS = 60
 CONTAINERS = (list, tuple, set, frozenset, dict)
 # What is shown of each container, and of each text, in a value that is too large to write out.
 FEW_ITEMS, FEW_CHARS = 30, 300
@@ -18,7 +23,7 @@ def of(value: object, is_huge: bool = False) -> str:
 def _whole(value: object, is_huge: bool) -> str:
     most = bounds.max_text_chars
     if is_a(value, "pandas.io.formats.style", "Styler"):
-        value = vars(value)["data"]
+        return _styled(value)
     if is_a(value, "pandas", "DataFrame"):
         return _with_shape(value)
     if isinstance(value, str | bytes | bytearray) and len(value) > most:
@@ -26,6 +31,12 @@ def _whole(value: object, is_huge: bool) -> str:
     if is_huge or (isinstance(value, CONTAINERS) and len(value) > most):
         return _outline(value)
     return repr(value)
+
+
+def _styled(styler: Any) -> str:
+    if len(styler.data) > STYLED_ROWS:
+        return _with_shape(styler.data)
+    return str(styler.to_string(delimiter="\t")).rstrip("\n")
 
 
 def _with_shape(frame: object) -> str:

@@ -58,15 +58,18 @@ def send(
     value: object,
     assigned: bool,
     mail: mailbox.Mailbox,
-    stand_in: Callable[[object], str] | None = None,
+    stand_in: Callable[[], str] | None = None,
 ) -> None:
-    """With `stand_in`, a value that is not plain is sent as the text that this makes of it."""
+    """`stand_in` gives a text to send in place of a value that is too large."""
     max_digits = None if assigned else bounds.max_unasked_digits
     try:
         try:
-            _put(value, PlainEncoder if stand_in else Encoder, max_digits, mail)
-        except NotPlain:
-            _put(stand_in and stand_in(value), Encoder, max_digits, mail)
+            _put(value, Encoder, max_digits, mail)
+        except Unsendable as error:
+            if stand_in is None or _why(error) != "too_large":
+                raise
+            _put(stand_in(), Encoder, max_digits, mail)
+            mail.note("abridged")
     except (Exception, SystemExit) as error:
         mail.note("unsendable", assigned=assigned, why=_why(error), name=type(error).__name__)
 
@@ -353,16 +356,20 @@ class Encoder:
         return str.__str__(repr(value))
 
 
+def is_opaque(value: Any) -> bool:
+    """Whether its JSON is hard to read."""
+    return (
+        any(is_a(value, "pandas", name) for name in ("DataFrame", "Series", "Index"))
+        or (is_a(value, "numpy", "ndarray") and value.size > SMALL_ARRAY)
+        or isinstance(value, bytes | bytearray | memoryview)
+    )
+
+
 class PlainEncoder(Encoder):
     """Takes only what JSON says as well as Python does."""
 
     def simplify(self, value: Any) -> object:
-        tables = ("DataFrame", "Series", "Index")
-        if (
-            any(is_a(value, "pandas", name) for name in tables)
-            or (is_a(value, "numpy", "ndarray") and value.size > SMALL_ARRAY)
-            or isinstance(value, bytes | bytearray | memoryview)
-        ):
+        if is_opaque(value):
             raise NotPlain
         return super().simplify(value)
 
