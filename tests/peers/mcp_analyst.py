@@ -48,7 +48,7 @@ import matplotlib.pyplot as plt
 import seaborn as sns
 sns.set_theme()
 ax = sns.scatterplot(df, x="température", y="sales", hue="都市")
-ax.set(xlabel="気温（℃）", ylabel="売上")
+ax.set(xlabel="気温 (℃)", ylabel="売上")
 ax.set_title("気温と売上の関係", fontweight="bold")
 plt.savefig("chart.png")
 plt.close()

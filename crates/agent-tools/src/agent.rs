@@ -17,7 +17,7 @@ use crate::{
     ToolOutput, Toolset, Usage,
     context::Listener,
     conversation::Conversation,
-    model::response::text_of,
+    model::text_of,
     settings::{MAX_STEPS, MAX_TOKENS},
     tool::{AnyTool, Failure},
 };

@@ -46,7 +46,7 @@ def patch_font_manager(module: dict[str, Any]) -> None:
 
 
 def patch_mathtext(module: dict[str, Any]) -> None:
-    """A label with a formula anywhere in it is drawn by this module, which has its own fallbacks."""
+    """A label with a formula in it is drawn by this module, which has its own fallbacks."""
     kind = module["UnicodeFonts"]
     get_glyph = kind._get_glyph
 

@@ -15,7 +15,8 @@ modules = {
     name: Path(str(importlib.import_module(f"matplotlib.{name}").__file__))
     for name in ("font_manager", "_mathtext")
 }
-fallback = shutil.copy(sys.argv[1], modules["font_manager"].with_name("_font_fallback.py"))
+fallback = modules["font_manager"].with_name("_font_fallback.py")
+shutil.copy(sys.argv[1], fallback)
 for name, path in modules.items():
     with path.open("a") as source:
         call = f"_font_fallback.patch_{name.lstrip('_')}(globals())"

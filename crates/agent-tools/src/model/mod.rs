@@ -34,3 +34,7 @@ pub trait Model: Send + Sync + 'static {
         false
     }
 }
+
+pub(crate) fn text_of<'a>(item: &'a Value, field: &str) -> &'a str {
+    item[field].as_str().unwrap_or_default()
+}

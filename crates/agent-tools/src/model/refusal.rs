@@ -3,7 +3,7 @@
 use sandbox_core::Message;
 use serde_json::Value;
 
-use super::response::text_of;
+use super::text_of;
 use crate::{Error, ErrorKind, error::Unsupported, settings::MODEL};
 
 const NO_CREDIT: [&str; 3] =

@@ -3,15 +3,11 @@
 use sandbox_core::Message;
 use serde_json::Value;
 
-use super::{Price, price::Tokens, refusal};
+use super::{Price, price::Tokens, refusal, text_of};
 use crate::{Ending, Error, ErrorKind, Usage, settings::STORE};
 
 /// What a screenshot or a figure costs, roughly, whatever the length of its text.
 const IMAGE_TOKENS: u64 = 1500;
-
-pub(crate) fn text_of<'a>(item: &'a Value, field: &str) -> &'a str {
-    item[field].as_str().unwrap_or_default()
-}
 
 pub(crate) struct Response {
     body: Value,

@@ -64,7 +64,7 @@ class SentFigures:
         if self._is_full():
             return False
         file = BytesIO()
-        self.save_unseen(lambda: figure.savefig(file, format="png", bbox_inches="tight"))
+        self.save_unseen(lambda: _save_cropped(figure, file))
         png, before = file.getvalue(), self.pictures.get(figure)
         self.pictures[figure] = hash(png)
         self.watch(figure)
@@ -130,6 +130,20 @@ class SentFigures:
 
         figure.stale_callback = on_change
         self.unchanged.add(figure)
+
+
+def _save_cropped(figure: Any, file: BytesIO) -> None:
+    """Takes in what sticks out, but not a label so far off that the picture would fill memory."""
+    of_contents, near = figure.get_tightbbox, figure.bbox_inches.expanded(3, 3)
+
+    def within_reach(*args: object, **kwargs: object) -> object:
+        return near.intersection(near, of_contents(*args, **kwargs)) or figure.bbox_inches
+
+    figure.get_tightbbox = within_reach
+    try:
+        figure.savefig(file, format="png", bbox_inches="tight")
+    finally:
+        del figure.get_tightbbox
 
 
 def begin(mail: Mailbox | None, closes: bool, shows_saved: bool) -> None:
