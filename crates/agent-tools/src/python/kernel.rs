@@ -1,6 +1,9 @@
 //! One conversation's session, and what becomes of the files that it makes.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{Arc, Mutex},
+};
 
 use sandbox_core::{RunResult, Session};
 use serde_json::json;
@@ -11,7 +14,7 @@ use super::{
 };
 use crate::{
     lock,
-    made::{Kept, Made},
+    made::{Kept, Made, SharedSession},
 };
 
 /// The notes that say that a session's files are gone.
@@ -21,7 +24,7 @@ const FILES_LOST: [&str; 3] = ["container_lost", "expired", "lost_between_steps"
 pub(super) struct Kernel {
     name: String,
     /// Without one, each call has a new container.
-    pub(super) session: Option<Arc<Session>>,
+    pub(super) session: Option<SharedSession>,
     saved: Arc<Mutex<Saved>>,
     /// Is replaced whenever the session's files are lost.
     files_are_there: Mutex<Arc<()>>,
@@ -29,7 +32,7 @@ pub(super) struct Kernel {
 
 impl Kernel {
     pub(super) fn new(name: &str, session: Option<Session>, saved: Arc<Mutex<Saved>>) -> Arc<Self> {
-        let session = session.map(Arc::new);
+        let session = session.map(AssertUnwindSafe).map(Arc::new);
         Arc::new(Self { name: name.into(), session, saved, files_are_there: Mutex::default() })
     }
 

@@ -102,7 +102,8 @@ impl RunPython {
 
     async fn run(&self, code: &str, kernel: Arc<Kernel>) -> Result<Reply, sandbox_core::Error> {
         let request = Request::new(code).mode(Mode::Notebook);
-        let (run, out) = match (&self.0.place, kernel.session.as_deref()) {
+        let (run, out) = match (&self.0.place, kernel.session.as_deref().map(|session| &session.0))
+        {
             (Place::Sandbox(settings), session) => {
                 (settings.run(request, session).await, settings.out.clone())
             }
