@@ -103,9 +103,7 @@ fn help_promises(help: &str) -> BTreeSet<String> {
 }
 
 fn help_breaks(old: &str, new: &str) -> Vec<String> {
-    // A longer wait lets down no script: a response that came in time still does.
-    let old = old.replace("[default: 300]", "[default: 600]");
-    help_promises(&old).difference(&help_promises(new)).cloned().collect()
+    help_promises(old).difference(&help_promises(new)).cloned().collect()
 }
 
 #[tokio::test]
@@ -121,7 +119,10 @@ async fn every_command_and_flag_is_kept() {
     assert_eq!(help_breaks(&overview, &cli::run(&["--help"]).await.stdout), [""; 0]);
     for command in commands {
         let now = cli::run(&[command, "--help"]).await.success().stdout;
-        assert_eq!(help_breaks(&released(&format!("help/{command}.txt"), &now), &now), [""; 0]);
+        let mut breaks = help_breaks(&released(&format!("help/{command}.txt"), &now), &now);
+        // It is 600 s. A longer wait lets down no script: a response that came in time still does.
+        breaks.retain(|it| it != "--model-timeout <SECONDS> [default: 300]");
+        assert_eq!(breaks, [""; 0]);
     }
 }
 

@@ -76,6 +76,7 @@ pub trait Tool: Send + Sync + 'static {
 pub struct ToolOutput {
     pub(crate) text: String,
     pub(crate) images: Vec<Vec<u8>>,
+    #[cfg_attr(not(feature = "mcp"), expect(dead_code, reason = "only a server offers files"))]
     pub(crate) files: Vec<Made>,
     pub(crate) failed: bool,
 }
