@@ -176,6 +176,28 @@ def rehearse() -> None:
     """Writes to the pages that revealing will write to, since each first write is a slow fault."""
     for group in _groups.values():
         _ = list(group.modules.items()), list(group.tops)
+    if "pandas" not in hidden:
+        return
+    # Most of a short pandas program's time goes to such faults too.
+    visible, unbound = set(modules), dict(_unbound)
+    try:
+        _use_pandas()
+    except Exception:  # An image may have any version.
+        pass
+    for name in modules.keys() - visible:
+        hidden.setdefault(name, modules.pop(name))
+    for name in unbound.keys() - _unbound.keys():
+        _unbound[name] = unbound[name]
+        delattr(*unbound[name])
+    _revealed.intersection_update(visible)
+
+
+def _use_pandas() -> None:
+    """With numbers only, since text would start pyarrow where that is installed."""
+    pandas = __import__("pandas")
+    column = pandas.Series([1, 2, 3])
+    frame = pandas.DataFrame({0: column, 1: column / 2})
+    str(frame[column > 1].mean().sum() + column.sum())
 
 
 def install() -> None:
