@@ -18,7 +18,7 @@ pub(crate) const SOURCES: &str = concat!(
     package!("_atlas" in "_atlas": "bounds" "fonts" "kernel" "main" "native" "plain" "processes"),
     "\0",
     package!("_atlas.link" in "_atlas/link":
-        "confinement" "frames" "handshake" "lanes"),
+        "confinement" "frames" "handshake" "lanes" "sockets"),
     "\0",
     package!("_atlas.runner" in "_atlas/runner":
         "child" "host" "inputs" "meters" "output" "preload" "protocol" "residue"

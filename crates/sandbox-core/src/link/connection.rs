@@ -14,7 +14,6 @@ use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio_util::{codec::FramedRead, sync::CancellationToken, task::AbortOnDropHandle};
 
-pub(crate) use super::table::Capacity;
 use super::{cause::Cause, frame::FrameDecoder, lane::Lane, table::Table};
 use crate::{lock, patience::patiently};
 
@@ -30,10 +29,10 @@ impl Link {
         from_guest: impl AsyncRead + Unpin + Send + 'static,
         to_guest: impl AsyncWrite + Unpin + Send + 'static,
         first: BytesMut,
-        capacity: Capacity,
+        window: usize,
         shutdown: CancellationToken,
     ) -> Self {
-        let table = Arc::new(Mutex::new(Table::new(capacity, first)));
+        let table = Arc::new(Mutex::new(Table::new(window, first)));
         let ending = EndOnDrop(table.clone());
         let carrier = tokio::spawn(async move {
             let table = &*ending.0;
@@ -77,15 +76,10 @@ impl Lanes {
         Lane::new(self.0.clone(), number)
     }
 
-    /// Sets how many lanes of its own the guest may have open.
-    pub(crate) fn admit(&self, most: usize) {
-        lock(&self.0).set_guest_lanes(most);
-    }
-
-    /// Waits for the guest to open a lane. Only one caller may wait at a time.
-    pub(crate) async fn accept(&self) -> Result<Lane, Cause> {
-        let number = poll_fn(|context| lock(&self.0).poll_accept(context)).await?;
-        Ok(Lane::new(self.0.clone(), number))
+    /// Lets the guest open lanes, if it is told to keep to `most` at once. Twice as many are taken,
+    /// since it opens the next as soon as it has closed one, which is before we have let go of that.
+    pub(crate) fn listen(&self, most: usize) -> Acceptor {
+        Acceptor { table: self.0.clone(), number: lock(&self.0).listen(2 * most) }
     }
 
     /// Tells whether the guest closed a lane that asks for nothing, in time.
@@ -105,6 +99,26 @@ impl Lanes {
 
     pub(crate) fn until_ended(&self) -> impl Future<Output = ()> + Send + use<> {
         lock(&self.0).on_end.clone().cancelled_owned()
+    }
+}
+
+/// Takes the lanes that the guest opens to one number. Once it is dropped, they are refused.
+pub(crate) struct Acceptor {
+    table: Arc<Mutex<Table>>,
+    /// What the guest is to put in their headers, as `listener`.
+    pub(crate) number: u64,
+}
+
+impl Acceptor {
+    pub(crate) async fn accept(&mut self) -> Result<Lane, Cause> {
+        let lane = poll_fn(|context| lock(&self.table).poll_accept(self.number, context)).await?;
+        Ok(Lane::new(self.table.clone(), lane))
+    }
+}
+
+impl Drop for Acceptor {
+    fn drop(&mut self) {
+        lock(&self.table).stop_listening(self.number);
     }
 }
 

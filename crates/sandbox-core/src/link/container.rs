@@ -8,11 +8,7 @@ use serde_json::{Value, json};
 use tokio::{runtime::Handle, sync::Semaphore, task::JoinHandle, time::timeout};
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
-use super::{
-    cause::Cause,
-    connection::{Capacity, Link},
-    frame::MAX_PAYLOAD,
-};
+use super::{cause::Cause, connection::Link, frame::MAX_PAYLOAD, table::GUEST_WINDOW};
 use crate::{
     Error, ErrorKind, Image, Message, Setting,
     api::environment::Environment,
@@ -41,7 +37,8 @@ pub(crate) enum Role {
 #[derive(Debug, Clone)]
 pub(crate) struct Hello {
     pub(crate) role: Role,
-    pub(crate) capacity: Capacity,
+    /// The credit that each side starts with, on a lane that the host opens.
+    pub(crate) window: usize,
     /// Variables that its Python starts again with.
     pub(crate) environment: Environment,
     /// What that role needs to know.
@@ -100,7 +97,7 @@ impl Container {
             first.put_slice(message.as_bytes());
         }
         let container = Self {
-            link: Link::new(stdout, stdin, first, hello.capacity, launch.withdrawn.clone()),
+            link: Link::new(stdout, stdin, first, hello.window, launch.withdrawn.clone()),
             control: Some((control, census.alive.token())),
             engine_turns: census.engine_turns.clone(),
             runtime: Handle::current(),
@@ -108,7 +105,8 @@ impl Container {
         let mut lane = container.link.open(&json!({
             "role": hello.role,
             "folders": launch.scratch.folders(),
-            "window": hello.capacity.window,
+            "window": hello.window,
+            "guest_window": GUEST_WINDOW,
             "max_payload": MAX_PAYLOAD,
             "settings": hello.settings,
         }));

@@ -9,6 +9,7 @@ use std::{
 };
 
 use bytes::{Bytes, BytesMut};
+use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -21,13 +22,22 @@ const OUTGOING_FULL: usize = 2 * MAX_PAYLOAD;
 /// Only answers to a guest that does not read can come to this much.
 const OUTGOING_FLOODED: usize = 16 * MAX_PAYLOAD;
 
-/// How much a link may hold.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Capacity {
-    /// The credit that each side of a lane starts with. It is at least two full frames.
-    pub(crate) window: usize,
-    /// How many lanes that the guest opened may be open at once.
-    pub(crate) guest_lanes: usize,
+/// The window of a lane that the guest opens. It is small, since the code decides how many there are.
+pub(super) const GUEST_WINDOW: usize = 4 * MAX_PAYLOAD;
+
+/// The header of a lane that the guest opens.
+#[derive(Deserialize)]
+struct Arrival {
+    listener: u64,
+}
+
+/// The lanes that the guest opens to one listener of ours.
+#[derive(Debug)]
+struct Listener {
+    /// How many more may be open.
+    room: usize,
+    arrivals: VecDeque<u32>,
+    acceptor: Option<Waker>,
 }
 
 /// How far the guest is with a lane.
@@ -46,6 +56,10 @@ struct Entry {
     /// What has been read and not yet given back as credit.
     owed: usize,
     credit: usize,
+    /// The credit that each side started with.
+    window: usize,
+    /// There is none for a lane that we opened.
+    listener: Option<u64>,
     far: Far,
     is_finished: bool,
     hung_up: CancellationToken,
@@ -55,14 +69,15 @@ struct Entry {
 
 #[derive(Debug)]
 pub(super) struct Table {
-    capacity: Capacity,
+    /// The window of a lane that we open. It is at least two full frames.
+    window: usize,
     lanes: HashMap<u32, Entry>,
     /// Our lanes have odd numbers, and the guest's even ones. Both rise.
     next_own: u32,
     last_of_guest: u32,
-    open_of_guest: usize,
-    arrivals: VecDeque<u32>,
-    acceptor: Option<Waker>,
+    /// No number is used twice, so a lane that comes late for one listener never reaches the next.
+    listeners: HashMap<u64, Listener>,
+    last_listener: u64,
     outgoing: BytesMut,
     carrier: Option<Waker>,
     /// Set once nothing more can be written. What the guest sent before may still be read.
@@ -84,15 +99,14 @@ fn pending<T>(waker: &mut Option<Waker>, context: &Context<'_>) -> Poll<T> {
 
 impl Table {
     /// `first` goes out before any frame.
-    pub(super) fn new(capacity: Capacity, first: BytesMut) -> Self {
+    pub(super) fn new(window: usize, first: BytesMut) -> Self {
         Self {
-            capacity,
+            window,
             lanes: HashMap::new(),
             next_own: 1,
             last_of_guest: 0,
-            open_of_guest: 0,
-            arrivals: VecDeque::new(),
-            acceptor: None,
+            listeners: HashMap::new(),
+            last_listener: 0,
             outgoing: first,
             carrier: None,
             write_failure: None,
@@ -109,7 +123,7 @@ impl Table {
         self.ended.get_or_insert(cause);
         self.on_end.cancel();
         self.fail_writes(cause);
-        wake(&mut self.acceptor);
+        self.listeners.values_mut().for_each(|listener| wake(&mut listener.acceptor));
         for entry in self.lanes.values_mut() {
             entry.hung_up.cancel();
             wake(&mut entry.reader);
@@ -140,11 +154,14 @@ impl Table {
         Poll::Ready(self.outgoing.split())
     }
 
-    fn add(&mut self, lane: u32) {
+    fn add(&mut self, lane: u32, listener: Option<u64>) {
+        let window = if listener.is_some() { GUEST_WINDOW } else { self.window };
         let entry = Entry {
             inbox: BytesMut::new(),
             owed: 0,
-            credit: self.capacity.window,
+            credit: window,
+            window,
+            listener,
             far: Far::Open,
             is_finished: false,
             hung_up: CancellationToken::new(),
@@ -160,25 +177,38 @@ impl Table {
     pub(super) fn open(&mut self, header: &[u8]) -> u32 {
         let lane = self.next_own;
         self.next_own = lane.wrapping_add(2);
-        self.add(lane);
+        self.add(lane, None);
         self.put(Kind::Open, lane, header);
         lane
     }
 
+    /// Gives the number of a new listener, to which the guest may have `most` lanes open.
+    pub(super) fn listen(&mut self, most: usize) -> u64 {
+        self.last_listener += 1;
+        let listener = Listener { room: most, arrivals: VecDeque::new(), acceptor: None };
+        self.listeners.insert(self.last_listener, listener);
+        self.last_listener
+    }
+
     /// Lanes that have arrived, and that nobody has accepted, are closed.
-    pub(super) fn set_guest_lanes(&mut self, most: usize) {
-        self.capacity.guest_lanes = most;
-        while let Some(lane) = self.arrivals.pop_front() {
+    pub(super) fn stop_listening(&mut self, number: u64) {
+        for lane in self.listeners.remove(&number).into_iter().flat_map(|gone| gone.arrivals) {
             self.close(lane);
         }
     }
 
-    /// Gives the next lane that the guest has opened.
-    pub(super) fn poll_accept(&mut self, context: &Context<'_>) -> Poll<Result<u32, Cause>> {
-        match (self.ended, self.arrivals.pop_front()) {
-            (Some(cause), _) => Poll::Ready(Err(cause)),
-            (None, Some(lane)) => Poll::Ready(Ok(lane)),
-            (None, None) => pending(&mut self.acceptor, context),
+    /// Gives the next lane that the guest has opened to a listener.
+    pub(super) fn poll_accept(
+        &mut self,
+        number: u64,
+        context: &Context<'_>,
+    ) -> Poll<Result<u32, Cause>> {
+        let (None, Some(listener)) = (self.ended, self.listeners.get_mut(&number)) else {
+            return Poll::Ready(Err(self.ended.unwrap_or(Cause::ShutDown)));
+        };
+        match listener.arrivals.pop_front() {
+            Some(lane) => Poll::Ready(Ok(lane)),
+            None => pending(&mut listener.acceptor, context),
         }
     }
 
@@ -190,15 +220,14 @@ impl Table {
         if self.outgoing.len() > OUTGOING_FLOODED {
             return Err(Violation("a flood of frames"));
         }
-        let window = self.capacity.window;
         match (kind, self.lanes.get_mut(&lane)) {
-            (Kind::Open, _) => return self.admit(lane),
+            (Kind::Open, _) => return self.admit(lane, &payload),
             // We have closed the lane, and the guest has yet to hear.
             (_, None) => {}
             (Kind::Credit, Some(entry)) => {
                 let amount = payload[..].try_into().map(u32::from_be_bytes);
                 match amount {
-                    Ok(amount) if amount as usize <= window - entry.credit => {
+                    Ok(amount) if amount as usize <= entry.window - entry.credit => {
                         entry.credit += amount as usize;
                         wake(&mut entry.writer);
                     }
@@ -209,7 +238,7 @@ impl Table {
                 if entry.far != Far::Open {
                     return Err(Violation("a frame out of order"));
                 }
-                if entry.owed + entry.inbox.len() + HEADER + payload.len() > window {
+                if entry.owed + entry.inbox.len() + HEADER + payload.len() > entry.window {
                     return Err(Violation("too much data for its credit"));
                 }
                 frame::put(&mut entry.inbox, kind, lane, &payload);
@@ -226,18 +255,20 @@ impl Table {
         Ok(())
     }
 
-    fn admit(&mut self, lane: u32) -> Result<(), Violation> {
+    fn admit(&mut self, lane: u32, header: &[u8]) -> Result<(), Violation> {
         if lane <= self.last_of_guest || !lane.is_multiple_of(2) {
             return Err(Violation("a lane out of order"));
         }
         self.last_of_guest = lane;
-        if self.open_of_guest >= self.capacity.guest_lanes {
-            self.put(Kind::Close, lane, &[]);
-        } else {
-            self.open_of_guest += 1;
-            self.add(lane);
-            self.arrivals.push_back(lane);
-            wake(&mut self.acceptor);
+        let number = serde_json::from_slice(header).ok().map(|Arrival { listener }| listener);
+        match number.and_then(|number| self.listeners.get_mut(&number)) {
+            Some(listener) if listener.room > 0 => {
+                listener.room -= 1;
+                listener.arrivals.push_back(lane);
+                wake(&mut listener.acceptor);
+                self.add(lane, number);
+            }
+            _ => self.put(Kind::Close, lane, &[]),
         }
         Ok(())
     }
@@ -260,7 +291,7 @@ impl Table {
             };
         };
         entry.owed += HEADER + payload.len();
-        if entry.owed >= self.capacity.window / 4 && entry.far == Far::Open {
+        if entry.owed >= entry.window / 4 && entry.far == Far::Open {
             let amount = std::mem::take(&mut entry.owed) as u32;
             self.put(Kind::Credit, lane, &amount.to_be_bytes());
         }
@@ -305,7 +336,9 @@ impl Table {
     pub(super) fn close(&mut self, lane: u32) {
         let Some(entry) = self.lanes.remove(&lane) else { return };
         entry.hung_up.cancel();
-        self.open_of_guest -= usize::from(lane.is_multiple_of(2));
+        if let Some(listener) = entry.listener.and_then(|number| self.listeners.get_mut(&number)) {
+            listener.room += 1;
+        }
         if entry.far != Far::Closed {
             self.put(Kind::Close, lane, &[]);
         }

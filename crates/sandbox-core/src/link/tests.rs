@@ -11,11 +11,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     cause::Cause,
-    connection::{Capacity, Link},
+    connection::Link,
     frame::{self, GREETING, HEADER, Kind, MAX_PAYLOAD},
 };
 
-const CAPACITY: Capacity = Capacity { window: 4 * MAX_PAYLOAD, guest_lanes: 3 };
+const WINDOW: usize = 4 * MAX_PAYLOAD;
 
 fn frame(kind: Kind, lane: u32, payload: &[u8]) -> Vec<u8> {
     let mut bytes = BytesMut::new();
@@ -24,7 +24,11 @@ fn frame(kind: Kind, lane: u32, payload: &[u8]) -> Vec<u8> {
 }
 
 fn open(lane: u32) -> Vec<u8> {
-    frame(Kind::Open, lane, b"{}")
+    open_to(1, lane)
+}
+
+fn open_to(listener: u64, lane: u32) -> Vec<u8> {
+    frame(Kind::Open, lane, format!(r#"{{"listener": {listener}}}"#).as_bytes())
 }
 
 fn data(lane: u32) -> Vec<u8> {
@@ -36,10 +40,10 @@ async fn complaint(frames: impl IntoIterator<Item = Vec<u8>>) -> String {
     let said: Vec<_> = GREETING.iter().copied().chain(frames.into_iter().flatten()).collect();
     let (to_guest, _unread) = duplex(1);
     let link =
-        Link::new(Cursor::new(said), to_guest, BytesMut::new(), CAPACITY, CancellationToken::new());
-    let mut held = vec![link.open(&())];
+        Link::new(Cursor::new(said), to_guest, BytesMut::new(), WINDOW, CancellationToken::new());
+    let (mut held, mut acceptor) = (vec![link.open(&())], link.lanes.listen(1));
     loop {
-        match link.lanes.accept().await {
+        match acceptor.accept().await {
             Ok(lane) => held.push(lane),
             Err(cause) => return cause.to_string(),
         }
@@ -59,7 +63,7 @@ async fn a_guest_that_breaks_the_rules_is_cut_off() {
     assert!(complaint([vec![9; HEADER]]).await.contains("malformed"));
     assert!(complaint((1..200_000).map(|n| open(2 * n))).await.contains("flood"));
     // Past the cap a lane is not opened, so what is sent on it is not kept.
-    let over = [2, 4, 6, 8].map(open).into_iter().chain(vec![data(8); 20]);
+    let over = [2, 4, 6].map(open).into_iter().chain(vec![data(6); 20]);
     assert!(complaint(over).await.contains("connection dropped"));
 }
 
@@ -67,7 +71,7 @@ async fn connected() -> (Link, DuplexStream) {
     let (near, mut guest) = duplex(100 * MAX_PAYLOAD);
     let (from_guest, to_guest) = tokio::io::split(near);
     guest.write_all(GREETING).await.unwrap();
-    (Link::new(from_guest, to_guest, BytesMut::new(), CAPACITY, CancellationToken::new()), guest)
+    (Link::new(from_guest, to_guest, BytesMut::new(), WINDOW, CancellationToken::new()), guest)
 }
 
 #[tokio::test(start_paused = true)]
@@ -98,10 +102,26 @@ async fn each_direction_ends_by_itself_and_what_arrived_outlives_the_link() {
     let part = |lane| frame(Kind::Part(b'b'), lane, b"late");
     guest.write_all(&[part(1), frame(Kind::Finish, 1, &[]), part(3)].concat()).await.unwrap();
     drop(guest);
-    assert_eq!(link.lanes.accept().await.unwrap_err(), Cause::Disconnected);
+    assert_eq!(link.lanes.listen(1).accept().await.unwrap_err(), Cause::Disconnected);
     let mut text = String::new();
     first.read_to_string(&mut text).await.unwrap();
     assert_eq!(text, "late");
     assert_eq!(second.receive().await, Ok(Some((b'b', "late".into()))));
     assert_eq!(second.receive().await, Err(Cause::Disconnected));
+}
+
+#[tokio::test]
+async fn a_lane_reaches_only_its_own_listener_and_only_while_that_lasts() {
+    let (link, mut guest) = connected().await;
+    let [gone, mut second, mut third] = [1; 3].map(|most| link.lanes.listen(most));
+    drop(gone);
+    let opened = [open_to(1, 2), open_to(3, 4), open_to(3, 6), open_to(3, 8)];
+    let late = [frame(Kind::Open, 10, b"2"), open_to(2, 12)];
+    guest.write_all(&[opened.concat(), late.concat()].concat()).await.unwrap();
+    let accepted = (second.accept().await.unwrap(), third.accept().await.unwrap());
+    assert_eq!((accepted.0.number(), accepted.1.number()), (12, 4));
+    let refused = [2, 8, 10].map(|lane| frame(Kind::Close, lane, &[])).concat();
+    let mut heard = vec![0; refused.len()];
+    guest.read_exact(&mut heard).await.unwrap();
+    assert_eq!(heard, refused);
 }

@@ -20,15 +20,12 @@ use crate::{
     Error, ErrorKind, Limits, Request,
     api::{environment::Environment, limits::MB},
     backend::Scratch,
-    link::{
-        connection::Capacity,
-        container::{Hello, Role},
-    },
+    link::container::{Hello, Role},
     schedule::{guest::Guest, launcher::Purpose},
 };
 
 /// A runner reads what it is sent as it comes, so a wide window costs it nothing.
-const CAPACITY: Capacity = Capacity { window: 4 << 20, guest_lanes: 0 };
+const WINDOW: usize = 4 << 20;
 const REHEARSAL: &str = "\
 def f(x):
     return [y for y in x if y]
@@ -113,12 +110,7 @@ impl Purpose for Runner {
             "idle_s": self.idle_limit.as_secs(),
             "bounds": bounds::for_guest(),
         });
-        Hello {
-            role: self.role,
-            capacity: CAPACITY,
-            environment: self.environment.clone(),
-            settings,
-        }
+        Hello { role: self.role, window: WINDOW, environment: self.environment.clone(), settings }
     }
 
     /// Goes through a run of our own. After a fork, the first write to each page is a fault.

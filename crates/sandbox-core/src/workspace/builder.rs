@@ -14,10 +14,7 @@ use crate::{
         limits::{MB, within},
     },
     backend::Scratch,
-    link::{
-        connection::Capacity,
-        container::{Hello, PATIENCE, Role},
-    },
+    link::container::{Hello, PATIENCE, Role},
     patience::patiently,
     python::runner,
     schedule::{
@@ -27,8 +24,7 @@ use crate::{
     },
 };
 
-/// The guest may open lanes only while there is a listener.
-const CAPACITY: Capacity = Capacity { window: 256 * 1024, guest_lanes: 0 };
+const WINDOW: usize = 256 * 1024;
 /// After this long without a ping a guest exits, in case its host vanished silently.
 const IDLE_LIMIT: Duration = Duration::from_secs(86_400);
 const MAX_COUNT: usize = 1 << 20;
@@ -152,7 +148,7 @@ impl Purpose for WorkspaceBuilder {
             "idle_s": IDLE_LIMIT.as_secs(),
         });
         let environment = self.environment.clone();
-        Hello { role: Role::Workspace, capacity: CAPACITY, environment, settings }
+        Hello { role: Role::Workspace, window: WINDOW, environment, settings }
     }
 
     /// Runs a command of our own, which brings the shell and the `PATH` into memory.

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use tokio::{sync::Semaphore, time::sleep};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -35,7 +35,6 @@ pub struct Workspace(Arc<Inner>);
 struct Inner {
     client: Client,
     environment: Environment,
-    listeners: Arc<Semaphore>,
     gone: CancellationToken,
 }
 
@@ -55,8 +54,7 @@ impl Workspace {
         let client = Client::new(container.link.lanes.clone(), limits);
         let gone = CancellationToken::new();
         let keeping = keep(container, client.clone(), gone.clone());
-        let listeners = Arc::new(Semaphore::new(1));
-        (Self(Arc::new(Inner { client, environment, listeners, gone })), keeping)
+        (Self(Arc::new(Inner { client, environment, gone })), keeping)
     }
 
     /// Runs a command in the [foreground](Command::foreground), and returns when it exits. What it
@@ -114,13 +112,8 @@ impl Workspace {
     }
 
     /// Takes a port of its loopback, so that programs inside can connect to the host's own code.
-    /// There can be one at a time.
     pub async fn listen(&self, port: u16) -> Result<Listener, Error> {
-        let only_one = self.0.listeners.clone().try_acquire_owned();
-        let only_one = only_one.map_err(|_| {
-            Error::new(ErrorKind::Busy, "the workspace has a listener; drop it first")
-        })?;
-        Listener::open(&self.0.client, port, only_one).await
+        Listener::open(&self.0.client, port).await
     }
 
     /// Its limits. All commands share the memory, scratch, CPUs and processes.

@@ -87,6 +87,9 @@ pub(super) enum Order<'a> {
     },
     Listen {
         port: u16,
+        /// The number that each connection's lane is to name, and how many may be open.
+        listener: u64,
+        most: usize,
     },
 }
 
@@ -110,7 +113,7 @@ impl Order<'_> {
             Self::Rename { path, to } => format!("move {} to {}", quoted(path), quoted(to)),
             Self::Remove { path, .. } => format!("remove {}", quoted(path)),
             Self::Connect { port } => format!("connect to port {port}"),
-            Self::Listen { port } => format!("listen on port {port}"),
+            Self::Listen { port, .. } => format!("listen on port {port}"),
         }
     }
 }

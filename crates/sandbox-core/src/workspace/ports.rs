@@ -19,11 +19,14 @@ use super::{
     client::{Call, Client, Done},
     order::Order,
 };
-use crate::{Error, link::lane::Lane};
+use crate::{
+    Error,
+    link::{connection::Acceptor, lane::Lane},
+};
 
 /// How many connections to an exposed port are carried at once. The rest wait.
 const MAX_INWARD: usize = 128;
-/// How many connections to a listener may be open. One more is closed.
+/// The same for a listener.
 const MAX_OUTWARD: usize = 256;
 
 pub(super) async fn connect(client: &Client, port: u16) -> Result<Lane, Error> {
@@ -88,38 +91,36 @@ async fn carry(mut socket: TcpStream, client: Client, port: u16, _place: OwnedSe
     }
 }
 
+/// The port is open for as long as the call is kept.
+pub(super) async fn listen(
+    client: &Client,
+    port: u16,
+    most: usize,
+) -> Result<(Call, Acceptor), Error> {
+    let acceptor = client.lanes.listen(most);
+    let mut call = client.begin(&Order::Listen { port, listener: acceptor.number, most }).await?;
+    call.reply::<Done>().await?;
+    Ok((call, acceptor))
+}
+
 /// A port inside a workspace at which the host answers. Dropping it closes the port.
 pub struct Listener {
     call: Call,
-    _only_one: OwnedSemaphorePermit,
+    acceptor: Acceptor,
 }
 
 impl Listener {
-    pub(super) async fn open(
-        client: &Client,
-        port: u16,
-        only_one: OwnedSemaphorePermit,
-    ) -> Result<Self, Error> {
-        let call = client.begin(&Order::Listen { port }).await?;
-        client.lanes.admit(MAX_OUTWARD);
-        let mut listener = Self { call, _only_one: only_one };
-        listener.call.reply::<Done>().await?;
-        Ok(listener)
+    pub(super) async fn open(client: &Client, port: u16) -> Result<Self, Error> {
+        let (call, acceptor) = listen(client, port, MAX_OUTWARD).await?;
+        Ok(Self { call, acceptor })
     }
 
-    /// Waits for a program inside to connect. Up to 256 connections may be open.
+    /// Waits for a program inside to connect. Up to 256 connections are open at once, and others wait.
     pub async fn accept(&mut self) -> Result<Lane, Error> {
-        let client = &self.call.client;
-        match client.lanes.accept().await {
+        match self.acceptor.accept().await {
             Ok(lane) => Ok(lane),
-            Err(cause) => Err(client.lost(cause).await),
+            Err(cause) => Err(self.call.client.lost(cause).await),
         }
-    }
-}
-
-impl Drop for Listener {
-    fn drop(&mut self) {
-        self.call.client.lanes.admit(0);
     }
 }
 

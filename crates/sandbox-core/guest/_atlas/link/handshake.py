@@ -21,7 +21,7 @@ class Handshake:
         self.settings: dict[str, Any] = hello["settings"]
         # Those that can be written to. The first is the working directory.
         self.folders: list[str] = hello["folders"]
-        self.link = Link(reader, writer, hello["window"], hello["max_payload"])
+        self.link = Link(reader, writer, hello)
         self.lane = Lane(self.link, number)
         # Observed now, so that no guard that we add can pass for one of the engine's.
         self.facts = plain.dumps(confinement.observe(self.folders))

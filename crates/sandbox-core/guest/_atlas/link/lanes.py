@@ -7,6 +7,10 @@ import os
 from _atlas import plain
 from _atlas.link.frames import CLOSE, CREDIT, FINISH, HEADER, OPEN, Reader, Writer
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 # The letter of every part of a lane that is only a stream of bytes.
 BYTES = ord("b")
 
@@ -14,11 +18,13 @@ BYTES = ord("b")
 class Link:
     """The host's two streams. When either closes the process exits, and the container with it."""
 
-    def __init__(self, reader: int, writer: int, window: int, max_payload: int) -> None:
+    def __init__(self, reader: int, writer: int, hello: dict[str, Any]) -> None:
         os.set_blocking(writer, False)
+        max_payload: int = hello["max_payload"]
         self.reader = Reader(reader, max_payload)
         self.writer = Writer(writer, max_payload)
-        self.window = window
+        # By whether the lane's number is odd.
+        self.windows: tuple[int, int] = (hello["guest_window"], hello["window"])
         self.max_payload = max_payload
         self.lanes: dict[int, Lane] = {}
         # The host's lanes have odd numbers, and ours even ones.
@@ -44,9 +50,10 @@ class Link:
             return kind, lane, payload
         return None
 
-    def open(self, header: dict[str, object]) -> Lane:
+    def open(self, listener: int) -> Lane:
+        """Opens a lane to one of the host's listeners."""
         self.last_opened += 2
-        self.writer.put(OPEN, self.last_opened, plain.dumps(header))
+        self.writer.put(OPEN, self.last_opened, plain.dumps({"listener": listener}))
         return Lane(self, self.last_opened)
 
 
@@ -54,7 +61,7 @@ class Lane:
     def __init__(self, link: Link, number: int) -> None:
         self.link = link
         self.number = number
-        self.credit = link.window
+        self.credit = self.window = link.windows[number % 2]
         self.owed = 0
         link.lanes[number] = self
 
@@ -69,7 +76,7 @@ class Lane:
     def consumed(self, size: int) -> None:
         """Gives the host credit for a part of this size."""
         self.owed += HEADER + size
-        if self.owed >= self.link.window // 4:
+        if self.owed >= self.window // 4:
             self.link.writer.put(CREDIT, self.number, self.owed.to_bytes(4, "big"))
             self.owed = 0
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import _socket
 import errno
 
+from _atlas.link import sockets
 from _atlas.workspace import loop
 from _atlas.workspace.channel import Channel, Closed
 from _atlas.workspace.files import failure
@@ -35,36 +36,31 @@ async def connect(channel: Channel, port: int) -> None:
     raise failure(errno.ECONNREFUSED)
 
 
-async def listen(channel: Channel, port: int) -> None:
+async def listen(channel: Channel, port: int, listener: int, most: int) -> None:
     """Opens a lane for each connection, for as long as this one is open."""
-    listener = _socket.socket()
+    sock, connections = sockets.listen(port), set[_socket.socket]()
+
+    async def serve(connection: _socket.socket) -> None:
+        accepted = Channel(channel.lane.link.open(listener))
+        await join(accepted, connection, resets=True)
+        connection.close()
+        accepted.close()
+        connections.remove(connection)
+
     try:
-        listener.setsockopt(_socket.SOL_SOCKET, _socket.SO_REUSEADDR, 1)
-        listener.bind(("127.0.0.1", port))
-        listener.listen(128)
-        listener.setblocking(False)
         await channel.reply()
         while not channel.is_closed:
-            await loop.readable(listener.fileno(), or_until=lambda: channel.is_closed)
-            try:
-                fd, _ = listener._accept()  # type: ignore[attr-defined]
-            except OSError:
-                continue
-            accepted = Channel(channel.lane.link.open({"type": "connection"}))
-            loop.start(serve(accepted, _socket.socket(fileno=fd)))
+            await loop.readable(sock.fileno(), or_until=lambda: channel.is_closed)
+            if connection := sockets.accept(sock):
+                connections.add(connection)
+                loop.start(serve(connection))
+            await loop.until(lambda: len(connections) < most or channel.is_closed)
     finally:
-        listener.close()
+        sock.close()
 
 
-async def serve(channel: Channel, sock: _socket.socket) -> None:
-    sock.setblocking(False)
-    await join(channel, sock)
-    sock.close()
-    channel.close()
-
-
-async def join(channel: Channel, sock: _socket.socket) -> None:
-    """Copies both ways. Each direction ends by itself."""
+async def join(channel: Channel, sock: _socket.socket, resets: bool = False) -> None:
+    """Copies both ways. Each direction ends by itself, unless a lane that is dropped `resets`."""
     sock.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
     is_reading = True
 
@@ -81,6 +77,9 @@ async def join(channel: Channel, sock: _socket.socket) -> None:
     loop.start(to_host())
     try:
         await channel.copy_to(sock.fileno())
+        if resets and not channel.is_finished:
+            await loop.until(lambda: not is_reading)
+            return sockets.reset(sock)
         sock.shutdown(_socket.SHUT_WR)
     except OSError:  # The program has stopped reading, and may still have last words.
         pass
