@@ -15,19 +15,19 @@ macro_rules! package {
 
 /// Each module's name and source, with NUL between them.
 pub(crate) const SOURCES: &str = concat!(
-    package!("_atlas" in "_atlas": "bounds" "fonts" "kernel" "main" "native" "plain" "processes"),
+    package!("_atlas" in "_atlas": "bounds" "fonts" "kernel" "main" "native" "plain" "processes" "trust"),
     "\0",
     package!("_atlas.link" in "_atlas/link":
         "confinement" "frames" "handshake" "lanes" "sockets"),
     "\0",
     package!("_atlas.runner" in "_atlas/runner":
-        "child" "host" "inputs" "meters" "output" "preload" "protocol" "residue"
+        "child" "host" "inputs" "meters" "output" "preload" "protocol" "relay" "residue"
         "scratch" "shield" "supervisor" "usage" "watch"),
     "\0",
     package!("_atlas.worker" in "_atlas/worker":
-        "answer" "call" "causes" "ending" "failure" "figures" "imports" "ipython" "magics"
-        "mailbox" "main" "notebook" "outcome" "preloaded" "preloading" "program" "reprs" "request"
-        "script" "session" "sources" "stack" "streams" "values" "workdir"),
+        "answer" "call" "causes" "ending" "failure" "figures" "functions" "imports" "ipython"
+        "magics" "mailbox" "main" "notebook" "outcome" "preloaded" "preloading" "program" "reprs"
+        "request" "script" "session" "sources" "stack" "streams" "values" "workdir"),
     "\0",
     package!("_atlas.workspace" in "_atlas/workspace":
         "channel" "commands" "files" "init" "loop" "output" "ports" "quick_start" "resources"

@@ -19,6 +19,7 @@
 //! [`Status::Timeout`], and an engine that cannot be reached is an [`Error`].
 
 pub mod backend;
+pub mod gateway;
 pub mod workspace;
 
 mod api;
@@ -35,6 +36,7 @@ pub use api::answer::Answer;
 pub use api::error::{Error, ErrorKind};
 pub use api::exclusions::Exclusions;
 pub use api::file::{InputFile, OutputFile};
+pub use api::functions::{Call, FunctionError, Functions};
 pub use api::json_request::{JsonRequest, ReplyTo};
 pub use api::judgement::{Judgement, TestResult, Verdict};
 pub use api::limits::Limits;

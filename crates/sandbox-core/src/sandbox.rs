@@ -6,9 +6,13 @@ use crate::{
     Backend, Description, Error, Image, Judgement, Limits, Mode, Request, RunResult, Session,
     Sessions, Setting, Submission,
     api::{environment::Environment, limits::within},
+    gateway::{
+        Gateway,
+        access::{Access, point_at},
+    },
     link::container::Role,
     python::{
-        executor::{Executor, Settings},
+        executor::{Executor, Place, Settings},
         judge::judge,
         runner::Runner,
     },
@@ -54,7 +58,7 @@ impl Sandbox {
             session_idle: Duration::from_secs(15 * 60),
             reuse: false,
             runs_per_container: 1000,
-            role: Role::Runner,
+            place: Place::Container(None),
         }
     }
 
@@ -149,7 +153,7 @@ pub struct SandboxBuilder {
     session_idle: Duration,
     reuse: bool,
     runs_per_container: usize,
-    role: Role,
+    place: Place,
 }
 
 impl SandboxBuilder {
@@ -173,6 +177,12 @@ impl SandboxBuilder {
     pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.environment.set(name.into(), value.into());
         self
+    }
+
+    /// Lets all code reach what `egress` allows, such as a `sandbox_egress::Egress`. By default it
+    /// can reach nothing. Either way, its container has no network.
+    pub fn egress(self, egress: impl Gateway) -> Self {
+        Self { place: Place::Container(Some(Arc::new(egress))), ..self }
     }
 
     /// Sets how many requests run at once. The default gives each its full share of the engine's
@@ -216,7 +226,10 @@ impl SandboxBuilder {
     }
 
     /// Checks the settings. No container starts until one is needed.
-    pub fn build(self) -> Result<Sandbox, Error> {
+    pub fn build(mut self) -> Result<Sandbox, Error> {
+        if let Place::Container(Some(gateway)) = &self.place {
+            point_at(&**gateway, &mut self.environment);
+        }
         self.limits.validate()?;
         self.environment.validate()?;
         let idle_ms = self.session_idle.as_millis().min(1) as usize;
@@ -234,9 +247,9 @@ impl SandboxBuilder {
     }
 
     /// For a backend that starts its processes in a workspace, which has these variables.
-    pub(crate) fn context(self, environment: Environment) -> Session {
-        let (role, session_idle) = (Role::Context, Duration::MAX);
-        Self { role, environment, session_idle, ..self }.warm(0).assemble().session()
+    pub(crate) fn context(self, environment: Environment, access: Option<Access>) -> Session {
+        let (place, session_idle) = (Place::Context(access), Duration::MAX);
+        Self { place, environment, session_idle, ..self }.warm(0).assemble().session()
     }
 
     fn assemble(self) -> Sandbox {
@@ -245,9 +258,9 @@ impl SandboxBuilder {
         let warm = self.warm.unwrap_or(concurrency.min(8));
         // `poll` in the guest counts milliseconds in 31 bits.
         let session_idle = self.session_idle.min(Duration::from_secs(20 * 86_400));
-        let is_context = self.role == Role::Context;
+        let is_context = self.place.is_context();
         let runner = Runner {
-            role: self.role,
+            role: if is_context { Role::Context } else { Role::Runner },
             // A context inherits them.
             environment: if is_context { Environment::default() } else { self.environment.clone() },
             is_judging: Arc::default(),
@@ -269,7 +282,7 @@ impl SandboxBuilder {
             environment: self.environment,
             runs_per_container: self.reuse.then_some(self.runs_per_container),
             is_judging,
-            is_context,
+            place: self.place,
             max_sessions: self.max_sessions,
             session_idle,
         };

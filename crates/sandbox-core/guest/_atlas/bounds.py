@@ -10,6 +10,7 @@ max_result_depth: int
 max_digits: int
 max_unasked_digits: int
 max_record_bytes: int
+max_call_bytes: int
 max_text_chars: int
 max_type_chars: int
 max_message_chars: int

@@ -19,6 +19,7 @@ const FIELDS: &[&str] = &[
     "fetch",
     "mode",
     "env",
+    "allow",
     "capture",
     "session",
     "close",
@@ -200,6 +201,7 @@ fn request(fields: &mut Fields<'_>, reply_to: &ReplyTo) -> Result<Request, Error
     {
         request = request.env(name, value);
     }
+    request.allow = fields.take("allow", "a list of hosts, such as [\"example.com\"]")?;
     request.mode =
         fields.take::<String>("mode", "a string")?.map(|name| name.parse()).transpose()?;
     request.timeout = fields.time("timeout_s")?;

@@ -5,6 +5,7 @@ pub(crate) mod environment;
 pub(crate) mod error;
 pub(crate) mod exclusions;
 pub(crate) mod file;
+pub(crate) mod functions;
 mod json_fields;
 pub(crate) mod json_request;
 mod json_tests;

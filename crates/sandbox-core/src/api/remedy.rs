@@ -54,6 +54,10 @@ impl Setting {
     pub const RUNTIME: Self = Self("runtime");
     /// The hosts that may be reached.
     pub const ALLOW: Self = Self("allow");
+    /// How much may pass to and from those hosts.
+    pub const MAX_TRANSFER: Self = Self("max_transfer_mb");
+    /// The certificate authorities that are trusted beside the usual ones.
+    pub const TRUST: Self = Self("trust");
 
     /// A setting of another crate, by its name there.
     pub const fn new(name: &'static str) -> Self {

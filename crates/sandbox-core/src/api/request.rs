@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use super::{environment::Environment, output::Listener};
-use crate::{Error, InputFile, Limits, Output, text::quoted};
+use crate::{Error, Functions, InputFile, Limits, Output, text::quoted};
 
 /// How code is run.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -60,6 +60,8 @@ pub struct Request {
     pub(crate) files: Vec<InputFile>,
     pub(crate) mode: Option<Mode>,
     pub(crate) environment: Environment,
+    pub(crate) allow: Option<Vec<String>>,
+    pub(crate) functions: Functions,
     pub(crate) capture: bool,
     pub(crate) file_contents: Option<bool>,
     /// The contents of files are a part of the result's JSON.
@@ -82,6 +84,8 @@ impl Request {
             files: Vec::new(),
             mode: None,
             environment: Environment::default(),
+            allow: None,
+            functions: Functions::new(),
             capture: true,
             file_contents: None,
             fetch: false,
@@ -126,6 +130,20 @@ impl Request {
     /// is refused here: give it to [`SandboxBuilder::env`](crate::SandboxBuilder::env).
     pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.environment.set(name.into(), value.into());
+        self
+    }
+
+    /// Lets this run reach only these of the hosts that the sandbox's
+    /// [`egress`](crate::SandboxBuilder::egress) allows, each as `HOST` or `HOST:PORT`. One that the
+    /// sandbox does not allow is refused.
+    pub fn allow(mut self, hosts: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.allow.get_or_insert_default().extend(hosts.into_iter().map(Into::into));
+        self
+    }
+
+    /// Sets the host's functions that the code may call, for this run or step.
+    pub fn functions(mut self, functions: Functions) -> Self {
+        self.functions = functions;
         self
     }
 

@@ -40,6 +40,11 @@ impl Lane {
         lock(&self.table).hung_up(self.number).cancelled_owned()
     }
 
+    /// Completes once the other end will also read no more.
+    pub(crate) fn closed(&self) -> impl Future<Output = ()> + Send + use<> {
+        lock(&self.table).closed(self.number).cancelled_owned()
+    }
+
     /// Sends one part, of up to [`MAX_PAYLOAD`] bytes. If cancelled, it sends nothing.
     pub(crate) async fn send(&mut self, letter: u8, payload: &[u8]) -> Result<(), Cause> {
         poll_fn(|context| lock(&self.table).poll_send(self.number, letter, payload, context)).await

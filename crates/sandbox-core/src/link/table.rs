@@ -63,6 +63,7 @@ struct Entry {
     far: Far,
     is_finished: bool,
     hung_up: CancellationToken,
+    closed: CancellationToken,
     reader: Option<Waker>,
     writer: Option<Waker>,
 }
@@ -165,6 +166,7 @@ impl Table {
             far: Far::Open,
             is_finished: false,
             hung_up: CancellationToken::new(),
+            closed: self.on_end.child_token(),
             reader: None,
             writer: None,
         };
@@ -248,6 +250,9 @@ impl Table {
                 let is_closed = kind == Kind::Close || entry.far == Far::Closed;
                 entry.far = if is_closed { Far::Closed } else { Far::Finished };
                 entry.hung_up.cancel();
+                if is_closed {
+                    entry.closed.cancel();
+                }
                 wake(&mut entry.reader);
                 wake(&mut entry.writer);
             }
@@ -324,6 +329,10 @@ impl Table {
 
     pub(super) fn hung_up(&self, lane: u32) -> CancellationToken {
         self.lanes.get(&lane).map(|entry| entry.hung_up.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn closed(&self, lane: u32) -> CancellationToken {
+        self.lanes.get(&lane).map(|entry| entry.closed.clone()).unwrap_or_default()
     }
 
     pub(super) fn finish(&mut self, lane: u32) {

@@ -19,6 +19,9 @@ pub(crate) const MAX_UNASKED_DIGITS: usize = 500_000;
 pub(crate) const MAX_TEXT_CHARS: usize = 100_000;
 /// The answer, with room for that text, the report and the notes.
 pub(crate) const MAX_RECORD_BYTES: usize = MAX_RESULT_BYTES + (1 << 20);
+/// One call of a host function, as JSON. Its value may be as large as an answer.
+pub(crate) const MAX_CALL_BYTES: usize = 4 << 20;
+pub(crate) const MAX_CALLS_AT_ONCE: usize = 16;
 pub(crate) const MAX_TYPE_CHARS: usize = 200;
 pub(crate) const MAX_MESSAGE_CHARS: usize = 4_000;
 pub(crate) const MAX_TRACEBACK_CHARS: usize = 12_000;
@@ -39,6 +42,7 @@ pub(crate) fn for_guest() -> Value {
         "max_digits": MAX_DIGITS,
         "max_unasked_digits": MAX_UNASKED_DIGITS,
         "max_record_bytes": MAX_RECORD_BYTES,
+        "max_call_bytes": MAX_CALL_BYTES,
         "max_text_chars": MAX_TEXT_CHARS,
         "max_type_chars": MAX_TYPE_CHARS,
         "max_message_chars": MAX_MESSAGE_CHARS,

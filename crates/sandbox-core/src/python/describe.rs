@@ -23,11 +23,18 @@ pub struct Description {
     /// How many more files there are than a list holds.
     unlisted: usize,
     is_context: bool,
+    /// What the gateway says of itself.
+    reach: Option<String>,
 }
 
 impl Description {
-    pub(crate) fn new(software: Software, limits: Limits, is_context: bool) -> Self {
-        Self { software, limits, files: Vec::new(), unlisted: 0, is_context }
+    pub(crate) fn new(
+        software: Software,
+        limits: Limits,
+        is_context: bool,
+        reach: Option<String>,
+    ) -> Self {
+        Self { software, limits, files: Vec::new(), unlisted: 0, is_context, reach }
     }
 
     pub(crate) fn with_files(self, files: Vec<OutputFile>, unlisted: usize) -> Self {
@@ -64,14 +71,19 @@ impl fmt::Display for Description {
             Some(packages) => write!(f, " and {packages}.")?,
         }
         let cpu = self.limits.cpu_limit().map(|cpu| format!("{} s of CPU, ", cpu.as_secs_f64()));
+        match &self.reach {
+            Some(reach) => write!(f, " {reach}")?,
+            None if self.is_context => {}
+            None => f.write_str(" No network, and nothing can be installed.")?,
+        }
         if self.is_context {
             let seconds = self.limits.timeout().as_secs_f64();
             return write!(f, " It shares the workspace's files. A run may take {seconds} s.");
         }
         write!(
             f,
-            " No network, and nothing can be installed. Limits: {} s a run, {}{} MB of memory, {} \
-             MB of new files in the working directory /tmp.",
+            " Limits: {} s a run, {}{} MB of memory, {} MB of new files in the working directory \
+             /tmp.",
             self.limits.timeout().as_secs_f64(),
             cpu.unwrap_or_default(),
             self.limits.memory_mb(),

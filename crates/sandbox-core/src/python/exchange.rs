@@ -2,6 +2,7 @@
 
 use std::{
     pin::{Pin, pin},
+    sync::Arc,
     time::Duration,
 };
 
@@ -14,8 +15,9 @@ use super::{
     describe::Software,
     mail::Mail,
     order::{self, Order},
-    program::Program,
+    program::{Lifetime, Program},
     reply::{self, End, Part, Reply},
+    services::Services,
 };
 use crate::{
     Error, InputFile, Output, RunResult,
@@ -56,6 +58,7 @@ impl From<Cause> for SendError {
 struct Exchange<'a, F: Future> {
     lane: Lane,
     program: &'a Program,
+    services: Services,
     interrupt: Pin<&'a mut Fuse<F>>,
 }
 
@@ -80,17 +83,24 @@ pub(crate) async fn observe(
     on_stdout: impl FnMut(&[u8]) -> bool,
 ) -> Result<(Observation, GuestState), Error> {
     let began = Instant::now();
-    let for_worker = order::for_worker(program);
-    let order = Order::run(program, for_worker.iter().map(Bytes::len).sum());
+    let authorities = authorities_owed(guest, program);
+    let for_worker = order::for_worker(program, authorities.as_deref());
+    let services = Services::start(&guest.container.link.lanes, program);
+    let order = Order::run(program, for_worker.iter().map(Bytes::len).sum(), services.order);
     let interrupt = pin!(interrupt.fuse());
-    let mut exchange = Exchange { lane: guest.container.link.open(&order), program, interrupt };
+    let lane = guest.container.link.open(&order);
+    let mut exchange = Exchange { lane, program, services, interrupt };
     let mut reply = Reply::to_run(program);
     let (sent, ending) = match exchange.send_request(&for_worker).await {
         Ok(()) => (true, exchange.follow(&mut reply, on_stdout).await),
         Err(SendError::Guest(cause)) => (false, Err(cause)),
         Err(SendError::Host(error)) => return Err(error),
     };
+    let of_gateway = exchange.services.into_notes();
     guest.heard_at = Instant::now();
+    if program.lifetime == Lifetime::Step && ending.as_ref().is_ok_and(|end| end.started) {
+        guest.authorities = authorities.or(guest.authorities.take());
+    }
     let ending = match ending {
         Ok(end) => Ok(end),
         Err(cause) => {
@@ -117,8 +127,15 @@ pub(crate) async fn observe(
         mail: Mail::parse(&reply.mail),
         files: reply.files,
         left_out: reply.left_out,
+        of_gateway,
     };
     Ok((seen, state))
+}
+
+/// A session keeps its copy from step to step, and a context has its workspace's.
+fn authorities_owed(guest: &Guest, program: &Program) -> Option<Arc<str>> {
+    let access = program.access.as_ref().filter(|_| !program.is_context)?;
+    access.gateway.authorities().filter(|pem| guest.authorities.as_ref() != Some(pem))
 }
 
 impl<F: Future<Output = ()>> Exchange<'_, F> {
@@ -180,17 +197,26 @@ impl<F: Future<Output = ()>> Exchange<'_, F> {
         let allowed = order::longest(program) + order::load_time(program) + limits.slowed(PATIENCE);
         let mut patience = Patience::new(allowed);
         let mut is_streaming = program.streamed_stdout.is_some();
+        let mut may_extend = true;
         loop {
-            let (part, payload) = tokio::select! {
+            let next = tokio::select! {
                 biased;
                 () = &mut self.interrupt => {
+                    self.services.stop();
                     // If that fails, the reply or the failure of the link says what happened.
                     let _ = self.send_part(order::INTERRUPT, &[]).await;
                     patience.cut_to(limits.slowed(2 * PATIENCE));
+                    may_extend = false;
                     continue;
                 }
-                next = next_part(&mut self.lane, &mut patience) => next?,
+                next = next_part(&mut self.lane, &mut patience) => next,
             };
+            // Once the code has waited for a function, we cannot tell how much of its time is left.
+            if matches!(next, Err(Cause::Silent)) && std::mem::take(&mut may_extend) {
+                patience.extend(self.services.extra_time());
+                continue;
+            }
+            let (part, payload) = next?;
             if let Some(end) = reply.accept(part, &payload)? {
                 return Ok(end);
             }

@@ -20,8 +20,41 @@ use super::{
 use crate::{
     Error, ErrorKind, Limits, Message, Mode, Request, RunResult, Setting,
     api::environment::Environment,
+    gateway::{Gateway, access::Access},
     schedule::{guest::Guest, pool::Pool, queue::Queue},
 };
+
+/// Where the code runs, with its way out if it has one.
+#[derive(Debug)]
+pub(crate) enum Place {
+    /// In a container of its own. Each run has its own use of the gateway.
+    Container(Option<Arc<dyn Gateway>>),
+    /// In a workspace, whose use of the gateway it shares.
+    Context(Option<Access>),
+}
+
+impl Place {
+    pub(crate) fn is_context(&self) -> bool {
+        matches!(self, Self::Context(_))
+    }
+
+    fn gateway(&self) -> Option<&Arc<dyn Gateway>> {
+        match self {
+            Self::Container(gateway) => gateway.as_ref(),
+            Self::Context(access) => access.as_ref().map(|access| &access.gateway),
+        }
+    }
+
+    fn access(&self, allow: Option<&[String]>) -> Result<Option<Access>, Error> {
+        match (self, allow) {
+            (Self::Container(gateway), _) => Access::open(gateway.as_ref(), allow),
+            (Self::Context(access), None) => Ok(access.clone()),
+            (Self::Context(_), Some(_)) => {
+                Err(Error::invalid("a context reaches what its workspace does; leave out `allow`"))
+            }
+        }
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Settings {
@@ -33,8 +66,7 @@ pub(crate) struct Settings {
     pub(crate) runs_per_container: Option<usize>,
     /// Tells the [`Runner`](runner::Runner) what its next containers are likely to be for.
     pub(crate) is_judging: Arc<AtomicBool>,
-    /// The code runs in a workspace, and not in a container of its own.
-    pub(crate) is_context: bool,
+    pub(crate) place: Place,
     pub(crate) max_sessions: usize,
     pub(crate) session_idle: Duration,
 }
@@ -50,7 +82,14 @@ impl Settings {
         request.environment.check_against(at_start)?;
         self.is_judging.store(lifetime == Lifetime::Test, Relaxed);
         request.mode.get_or_insert(self.mode);
-        Ok(Program { is_context: self.is_context, ..Program::build(request, limits, lifetime)? })
+        let (access, is_context) =
+            (self.place.access(request.allow.as_deref())?, self.place.is_context());
+        Ok(Program { access, is_context, ..Program::build(request, limits, lifetime)? })
+    }
+
+    fn description(&self, software: &Software) -> Description {
+        let reach = self.place.gateway().map(|gateway| gateway.describe());
+        Description::new(software.clone(), self.limits, self.place.is_context(), reach)
     }
 }
 
@@ -152,12 +191,12 @@ impl Executor {
             Ok(software)
         };
         let software = self.software.get_or_try_init(|| self.unless_closed(ask)).await?;
-        Ok(Description::new(software.clone(), self.settings.limits, self.settings.is_context))
+        Ok(self.settings.description(software))
     }
 
     pub(super) async fn describe_in(&self, guest: &mut Guest) -> Result<Description, Error> {
         let software = self.software.get_or_try_init(|| ask_software(guest)).await?;
-        Ok(Description::new(software.clone(), self.settings.limits, self.settings.is_context))
+        Ok(self.settings.description(software))
     }
 }
 

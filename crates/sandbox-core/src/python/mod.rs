@@ -1,6 +1,7 @@
 //! Running Python in a container: from a request to a verdict.
 
 mod bounds;
+mod calls;
 mod classify;
 pub(crate) mod describe;
 mod exchange;
@@ -14,6 +15,7 @@ mod preload;
 mod program;
 mod reply;
 pub(crate) mod runner;
+mod services;
 pub(crate) mod session;
 mod session_state;
 pub(crate) mod sessions;

@@ -15,6 +15,7 @@ use crate::{
     Limits, Message, Setting,
     api::result::WordedNote,
     backend::{OPEN_FILES, Scratch},
+    gateway::{HOST_NAME, access::strayed},
     text::thousands,
 };
 
@@ -95,6 +96,7 @@ pub(crate) enum Claim {
     NoSpace,
     NoMemory,
     NoNetwork,
+    NothingListens,
     NoStdin,
     ReadOnly,
     OpenFiles,
@@ -112,15 +114,16 @@ fn bound_on_output(limits: &Limits) -> &'static str {
     if limits.memory_mb() < limits.scratch_mb() { "the memory limit" } else { "scratch" }
 }
 
-fn missing_module(installed: &[Name]) -> Message {
+fn missing_module(installed: &[Name], has_gateway: bool) -> Message {
     let names: Vec<_> =
         installed.iter().take(MAX_NAMED_PACKAGES).map(|name| name.0.as_str()).collect();
     let others = match names.as_slice() {
         [] => "Only the standard library is installed".to_owned(),
         _ => format!("Installed beside the standard library: {}", names.join(", ")),
     };
-    let message =
-        Message::from(format!("{others}. There is no network, so the code cannot install more."));
+    let why =
+        if has_gateway { "" } else { " There is no network, so the code cannot install more." };
+    let message = Message::from(format!("{others}.{why}"));
     let (clause, image) = match (names.contains(&"pandas"), names.contains(&"seaborn")) {
         (false, _) => (" Packages come with the image ({} has pandas)", Setting::IMAGE.to("data")),
         (true, false) => (
@@ -133,7 +136,7 @@ fn missing_module(installed: &[Name]) -> Message {
 }
 
 impl Claim {
-    pub(crate) fn worded_in_workspace(&self, limits: &Limits) -> WordedNote {
+    pub(crate) fn worded_in_workspace(&self, limits: &Limits, has_gateway: bool) -> WordedNote {
         match self {
             Self::NotebookSyntax => note(
                 "notebook_syntax",
@@ -156,11 +159,11 @@ impl Claim {
                 "read_only",
                 format!("Only {} can be written to.", Scratch::Executable.folders().join(", ")),
             ),
-            _ => self.worded(limits),
+            _ => self.worded(limits, has_gateway),
         }
     }
 
-    pub(crate) fn worded(&self, limits: &Limits) -> WordedNote {
+    pub(crate) fn worded(&self, limits: &Limits, has_gateway: bool) -> WordedNote {
         match self {
             Self::Unsendable { why, name, .. } => note(
                 "unsendable",
@@ -218,7 +221,9 @@ impl Claim {
                 "A Markdown fence is removed only if it encloses the whole. Send one complete \
                  block, with no text around it.",
             ),
-            Self::MissingModule { installed } => note("missing_module", missing_module(installed)),
+            Self::MissingModule { installed } => {
+                note("missing_module", missing_module(installed, has_gateway))
+            }
             Self::ShadowedModule { name } => note(
                 "shadowed_module",
                 format!(
@@ -265,9 +270,15 @@ impl Claim {
                 format!("Memory is limited to {} MB.", limits.memory_mb()),
                 Setting::MEMORY,
             ),
-            Self::NoNetwork => {
-                note("no_network", "The sandbox has no network. Pass data in as input or files.")
-            }
+            Self::NoNetwork => strayed(has_gateway),
+            Self::NothingListens => note(
+                "nothing_listens",
+                Message::from(format!(
+                    "Here `localhost` is the sandbox itself. The user's machine is {HOST_NAME}, at \
+                     the ports that the user has allowed."
+                ))
+                .advise(" {} allows one.", [Setting::ALLOW.to("localhost:PORT")]),
+            ),
             Self::NoStdin => note(
                 "no_stdin",
                 Message::from("Standard input has no more to read.")

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::program::{Lifetime, Program};
 use crate::{
     api::{environment::Environment, output::bytes_to_keep},
+    gateway::access::TRUST_FILE,
     link::connection::to_json,
 };
 
@@ -44,6 +45,7 @@ pub(crate) enum Order<'a> {
         /// The room that those take in scratch.
         file_bytes: u64,
         with_contents: bool,
+        services: Option<Services>,
     },
     Read {
         path: &'a str,
@@ -52,8 +54,28 @@ pub(crate) enum Order<'a> {
     Describe,
 }
 
+/// Where the code may reach the host during a run.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub(crate) struct Services {
+    pub(crate) proxy: Option<Door>,
+    pub(crate) proxy_port: u16,
+    pub(crate) calls: Option<Door>,
+    pub(crate) max_wait_ms: u128,
+}
+
+/// The number that each connection's lane is to name, and how many may be open.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub(crate) struct Door {
+    pub(crate) listener: u64,
+    pub(crate) most: usize,
+}
+
 impl<'a> Order<'a> {
-    pub(crate) fn run(program: &'a Program, worker_bytes: usize) -> Self {
+    pub(crate) fn run(
+        program: &'a Program,
+        worker_bytes: usize,
+        services: Option<Services>,
+    ) -> Self {
         Self::Run {
             lifetime: program.lifetime,
             program: &program.file_name,
@@ -68,6 +90,7 @@ impl<'a> Order<'a> {
             files: program.files.len(),
             file_bytes: program.room(),
             with_contents: program.file_contents,
+            services,
         }
     }
 }
@@ -85,9 +108,18 @@ struct WorkerHeader<'a> {
     capture: bool,
     env: &'a Environment,
     call: Option<&'a str>,
+    functions: Vec<&'a str>,
     code_bytes: usize,
+    trust: Option<Trust>,
     input_bytes: usize,
     stdin_bytes: usize,
+}
+
+/// Where to save the certificate authorities, and their size.
+#[derive(Debug, Serialize)]
+struct Trust {
+    path: &'static str,
+    size: usize,
 }
 
 /// The most wall time that the code can be given.
@@ -103,8 +135,9 @@ pub(crate) fn load_time(program: &Program) -> Duration {
     program.limits.slowed(Duration::from_secs(4) + Duration::from_micros(program.size() / 4))
 }
 
-/// What the worker reads: a header after its 32-bit length, the code, the input, and stdin.
-pub(crate) fn for_worker(program: &Program) -> [Bytes; 4] {
+/// What the worker reads: a header after its 32-bit length, the code, the certificate authorities,
+/// the input, and stdin.
+pub(crate) fn for_worker(program: &Program, authorities: Option<&str>) -> [Bytes; 5] {
     let Program { code, input, stdin, .. } = program;
     let header = to_json(&WorkerHeader {
         program: &program.file_name,
@@ -113,10 +146,13 @@ pub(crate) fn for_worker(program: &Program) -> [Bytes; 4] {
         capture: program.capture,
         env: &program.environment,
         call: program.call.as_deref(),
+        functions: program.functions.names().collect(),
         code_bytes: code.len(),
+        trust: authorities.map(|pem| Trust { path: TRUST_FILE, size: pem.len() }),
         input_bytes: input.len(),
         stdin_bytes: stdin.len(),
     });
     let header = [&(header.len() as u32).to_be_bytes()[..], &header].concat();
-    [header.into(), code.clone(), input.clone(), stdin.clone()]
+    let authorities = authorities.unwrap_or_default().to_owned();
+    [header.into(), code.clone(), authorities.into(), input.clone(), stdin.clone()]
 }

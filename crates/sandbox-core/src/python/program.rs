@@ -6,10 +6,11 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use crate::{
-    Error, ErrorKind, InputFile, Limits, Message, Mode, Request, Setting,
+    Error, ErrorKind, Functions, InputFile, Limits, Message, Mode, Request, Setting,
     api::environment::Environment,
     api::limits::{MB, megabytes},
     api::output::Listener,
+    gateway::access::Access,
     python::json,
     python::preload,
     python::source,
@@ -61,6 +62,8 @@ pub(crate) struct Program {
     /// If the host takes all of stdout as it comes, how much it will take before it interrupts.
     pub(crate) streamed_stdout: Option<u64>,
     pub(crate) listener: Option<Listener>,
+    pub(crate) functions: Functions,
+    pub(crate) access: Option<Access>,
     pub(crate) is_context: bool,
 }
 
@@ -69,6 +72,7 @@ impl Program {
         let limits = request.limits(base);
         limits.validate()?;
         request.environment.validate()?;
+        request.functions.validate()?;
         let mode = request.mode.unwrap_or_default();
         check_mode(mode, &request, lifetime)?;
         let input = request.input.transpose()?.unwrap_or_default();
@@ -97,6 +101,8 @@ impl Program {
             call: None,
             streamed_stdout: None,
             listener: request.listener,
+            functions: request.functions,
+            access: None,
             is_context: false,
         };
         program.check_size()?;
@@ -175,6 +181,7 @@ fn check_mode(mode: Mode, request: &Request, lifetime: Lifetime) -> Result<(), E
     let why = match mode {
         Mode::Plain if lifetime == Lifetime::Step => "which runs a whole program, and not a step",
         Mode::Plain if request.input.is_some() => "which has no INPUT to put `input` in",
+        Mode::Plain if !request.functions.handlers.is_empty() => "which has no host functions",
         _ => return Ok(()),
     };
     let message = Message::about(Setting::MODE, format!("is plain, {why}"));

@@ -98,6 +98,8 @@ pub(crate) struct End {
     pub(crate) forks_refused: u64,
     pub(crate) left_running: bool,
     pub(crate) scratch_full: bool,
+    /// Something tried to connect, or to look a name up, and had nowhere to go.
+    pub(crate) strayed: bool,
     pub(crate) stdout_omitted: u64,
     pub(crate) stderr_omitted: u64,
     /// A limit was reached, so the container must not serve another's code.

@@ -252,7 +252,7 @@ impl SessionState {
             Some(Untold::Refused { request, .. }) if request == hash() => return,
             Some(Untold::Refused { is_our_fault, .. }) => (Note::EarlierStepRefused, is_our_fault),
             Some(Untold::Forgotten) => (Note::MayBeForgotten, false),
-            Some(Untold::Lost(_)) if self.executor.settings.is_context => {
+            Some(Untold::Lost(_)) if self.executor.settings.place.is_context() => {
                 (Note::ContextWasLost, true)
             }
             Some(Untold::Lost(Loss::Expired)) => (Note::Expired, true),

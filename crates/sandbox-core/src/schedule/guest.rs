@@ -1,6 +1,6 @@
 //! A container, as the pool hands it out.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tokio::{task::yield_now, time::Instant};
 
@@ -20,6 +20,8 @@ pub(crate) struct Guest {
     /// How many requests of callers it has run.
     pub(crate) runs: usize,
     pub(crate) heard_at: Instant,
+    /// The certificate authorities that it has been given to keep.
+    pub(crate) authorities: Option<Arc<str>>,
 }
 
 impl Guest {

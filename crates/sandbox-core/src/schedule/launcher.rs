@@ -70,7 +70,8 @@ impl<B: Deref<Target = dyn Backend>> Launcher<B> {
         let has_time = has_time();
         let hello = self.purpose.hello(&limits, has_time);
         let container = Container::boot(process, &launch, hello, &self.census).await?;
-        let mut guest = Guest { container, limits, runs: 0, heard_at: Instant::now() };
+        let mut guest =
+            Guest { container, limits, runs: 0, heard_at: Instant::now(), authorities: None };
         self.purpose.prepare(&mut guest, has_time).await?;
         let (memory_mb, scratch_mb) = (limits.memory_mb(), limits.scratch_mb());
         tracing::debug!(memory_mb, scratch_mb, took = ?began.elapsed(), "a container is ready");

@@ -14,6 +14,10 @@ use crate::{
         limits::{MB, within},
     },
     backend::Scratch,
+    gateway::{
+        Gateway,
+        access::{Access, point_at},
+    },
     link::container::{Hello, PATIENCE, Role},
     patience::patiently,
     python::runner,
@@ -36,6 +40,7 @@ impl Workspace {
             image: Image::dev(),
             limits: Limits::workspace(),
             environment: Environment::default(),
+            gateway: None,
             scratch: Scratch::Executable,
             warm: 1,
             max_open: 16,
@@ -50,6 +55,7 @@ pub struct WorkspaceBuilder {
     image: Image,
     limits: Limits,
     environment: Environment,
+    gateway: Option<Arc<dyn Gateway>>,
     scratch: Scratch,
     warm: usize,
     max_open: usize,
@@ -73,6 +79,12 @@ impl WorkspaceBuilder {
         self
     }
 
+    /// Lets every command and context reach what `egress` allows, such as a
+    /// `sandbox_egress::Egress`. By default they can reach nothing.
+    pub fn egress(self, egress: impl Gateway) -> Self {
+        Self { gateway: Some(Arc::new(egress)), ..self }
+    }
+
     /// Gives it a run's scratch in place of its four folders: `/tmp` alone, as its working
     /// directory and home, from which nothing can be executed.
     pub fn no_exec(self) -> Self {
@@ -90,18 +102,20 @@ impl WorkspaceBuilder {
     }
 
     /// Starts one workspace, building its image first if need be.
-    pub async fn start(self, backend: &dyn Backend) -> Result<Workspace, Error> {
-        self.validate()?;
+    pub async fn start(mut self, backend: &dyn Backend) -> Result<Workspace, Error> {
+        self.complete()?;
+        let access = Access::open(self.gateway.as_ref(), None)?;
         let launcher = Launcher::new(backend, self.image.clone(), self.clone(), 1);
         let guest = launcher.launch(self.limits, || false).await?;
-        let (workspace, keeping) = Workspace::new(guest.container, self.limits, self.environment);
+        let (workspace, keeping) =
+            Workspace::new(guest.container, self.limits, self.environment, access);
         tokio::spawn(keeping);
-        Ok(workspace)
+        workspace.with_egress_started().await
     }
 
     /// Makes a pool. No container starts until one is needed.
-    pub fn pool(self, backend: impl Backend) -> Result<Workspaces, Error> {
-        self.validate()?;
+    pub fn pool(mut self, backend: impl Backend) -> Result<Workspaces, Error> {
+        self.complete()?;
         let backend: Box<dyn Backend> = Box::new(backend);
         let at_once = (2 * (backend.cpus() + self.warm)).min(32);
         let launcher = Launcher::new(backend, self.image.clone(), self.clone(), at_once);
@@ -112,7 +126,11 @@ impl WorkspaceBuilder {
         })
     }
 
-    fn validate(&self) -> Result<(), Error> {
+    /// Adds the gateway's variables, and checks the whole.
+    fn complete(&mut self) -> Result<(), Error> {
+        if let Some(gateway) = &self.gateway {
+            point_at(&**gateway, &mut self.environment);
+        }
         self.limits.validate()?;
         self.environment.validate()?;
         within(Setting::new("warm"), self.warm, 0..=MAX_COUNT, "")?;
@@ -154,7 +172,7 @@ impl Purpose for WorkspaceBuilder {
     /// Runs a command of our own, which brings the shell and the `PATH` into memory.
     async fn prepare(&self, guest: &mut Guest, has_time: bool) -> Result<(), Error> {
         if has_time {
-            let client = Client::new(guest.container.link.lanes.clone(), guest.limits);
+            let client = Client::new(guest.container.link.lanes.clone(), guest.limits, None);
             let rehearsal =
                 CommandOutput::of(&client, Command::new(["bash", "-c", ":"]).timeout(PATIENCE));
             patiently(client.patience(), rehearsal).await.transpose()?;
@@ -182,11 +200,12 @@ impl Workspaces {
             let advised = message.advise(", or raise {}", [Setting::MAX_WORKSPACES]);
             Error::from_message(ErrorKind::Busy, advised)
         })?;
+        let access = Access::open(self.settings.gateway.as_ref(), None)?;
         let lease = self.pool.closing().run_until_cancelled(self.pool.lease(limits, false));
         let guest = lease.await.unwrap_or_else(|| Err(Error::closed()))?;
         let ended = guest.container.link.lanes.until_ended();
         let environment = self.settings.environment.clone();
-        let (workspace, keeping) = Workspace::new(guest.container, limits, environment);
+        let (workspace, keeping) = Workspace::new(guest.container, limits, environment, access);
         let pool = self.pool.clone();
         tokio::spawn(async move {
             let in_use = async move {
@@ -195,7 +214,7 @@ impl Workspaces {
             };
             tokio::join!(biased; in_use, keeping)
         });
-        Ok(workspace)
+        workspace.with_egress_started().await
     }
 
     /// Builds the image if need be, and waits until the warm containers are ready.

@@ -18,7 +18,12 @@ use super::{
     exit::{Exit, Observed},
     order::Order,
 };
-use crate::{Error, link::lane::Lane, patience::Patience};
+use crate::{
+    Error,
+    gateway::access::{Access, Mark},
+    link::lane::Lane,
+    patience::Patience,
+};
 
 const SIGKILL: i32 = 9;
 
@@ -44,6 +49,8 @@ struct Waiting {
 pub struct Child {
     pid: u32,
     client: Client,
+    /// Where the gateway's notes stood when it began.
+    began: Option<Mark>,
     stdin: Option<Lane>,
     stdout: Option<ChildOutput>,
     stderr: Option<ChildOutput>,
@@ -87,12 +94,14 @@ impl Child {
     }
 
     async fn follow(client: &Client, order: &Order<'_>, outputs: [Lane; 2]) -> Result<Self, Error> {
+        let began = client.access.as_ref().map(Access::mark);
         let mut call = client.begin(order).await?;
         let Started { pid, positions } = call.reply().await?;
         let [stdout, stderr] = outputs;
         Ok(Self {
             pid,
             client: client.clone(),
+            began,
             stdin: None,
             stdout: Some(ChildOutput { lane: stdout, position: positions[0] }),
             stderr: Some(ChildOutput { lane: stderr, position: positions[1] }),
@@ -128,7 +137,7 @@ impl Child {
             return outcome.clone();
         }
         let seen = call.reply_within(patience.as_mut()).await;
-        outcome.insert(seen.map(|seen| Exit::new(seen, self.client.limits))).clone()
+        outcome.insert(seen.map(|seen| Exit::new(seen, &self.client, self.began))).clone()
     }
 
     /// Sends a signal, by its number on Linux, to its group of processes.
@@ -201,7 +210,7 @@ impl CommandInfo {
             exit: Option<Observed>,
         }
         let listed = client.list(&Order::Commands).await?.into_iter();
-        let exit = |seen| Exit::new(seen, client.limits);
+        let exit = |seen| Exit::new(seen, client, None);
         Ok(listed
             .map(|it: Listed| Self { pid: it.pid, title: it.title, exit: it.exit.map(exit) })
             .collect())

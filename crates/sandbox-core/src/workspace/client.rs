@@ -10,6 +10,7 @@ use tokio::sync::SetOnce;
 use super::{errno, order::Order};
 use crate::{
     Error, ErrorKind, Limits,
+    gateway::access::Access,
     link::{
         cause::{Cause, Violation},
         connection::{Lanes, to_json},
@@ -45,13 +46,14 @@ struct Failure {
 pub(super) struct Client {
     pub(super) lanes: Lanes,
     pub(super) limits: Limits,
+    pub(super) access: Option<Access>,
     /// Is set by whoever owns the container, soon after the link has ended.
     pub(super) loss: Arc<SetOnce<Error>>,
 }
 
 impl Client {
-    pub(super) fn new(lanes: Lanes, limits: Limits) -> Self {
-        Self { lanes, limits, loss: Arc::default() }
+    pub(super) fn new(lanes: Lanes, limits: Limits, access: Option<Access>) -> Self {
+        Self { lanes, limits, access, loss: Arc::default() }
     }
 
     /// PID 1 shares its CPU with every command, so it is given longer than a runner's.

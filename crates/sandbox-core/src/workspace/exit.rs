@@ -4,7 +4,12 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::{Limits, Message, Setting, backend::Scratch};
+use super::client::Client;
+use crate::{
+    Limits, Message, Setting,
+    backend::Scratch,
+    gateway::access::{Mark, strayed},
+};
 
 const SIGKILL: i32 = 9;
 
@@ -16,6 +21,8 @@ pub(super) struct Observed {
     duration_us: u64,
     out_of_memory: bool,
     out_of_processes: bool,
+    #[serde(default)]
+    strayed: bool,
     full_folders: Vec<String>,
 }
 
@@ -28,11 +35,17 @@ pub struct Exit {
     out_of_memory: bool,
     out_of_processes: bool,
     full_folders: Vec<&'static str>,
+    on_connections: Vec<Message>,
     limits: Limits,
 }
 
 impl Exit {
-    pub(super) fn new(seen: Observed, limits: Limits) -> Self {
+    /// It has the gateway's notes from `since` on.
+    pub(super) fn new(seen: Observed, client: &Client, since: Option<Mark>) -> Self {
+        let access = client.access.as_ref();
+        let of_gateway = access.zip(since).map(|(access, mark)| access.notes_since(mark));
+        let stray = seen.strayed.then(|| strayed(access.is_some()));
+        let on_connections = stray.into_iter().chain(of_gateway.into_iter().flatten());
         let mut full_folders = Scratch::Executable.folders().to_vec();
         full_folders.retain(|folder| seen.full_folders.iter().any(|full| full == folder));
         Self {
@@ -43,7 +56,8 @@ impl Exit {
             out_of_memory: seen.out_of_memory,
             out_of_processes: seen.out_of_processes,
             full_folders,
-            limits,
+            on_connections: on_connections.map(|note| note.message).collect(),
+            limits: client.limits,
         }
     }
 
@@ -78,7 +92,8 @@ impl Exit {
         self.duration
     }
 
-    /// A sentence on each of the workspace's limits that was reached while it ran.
+    /// A sentence on each of the workspace's limits that was reached while it ran, and on each
+    /// connection that was refused or failed, whichever command made it.
     pub fn notes(&self) -> Vec<Message> {
         let limits = &self.limits;
         let mut reached = Vec::new();
@@ -101,6 +116,6 @@ impl Exit {
             ));
         }
         let advised = |(text, limit)| Message::from(text).advise(" Raise it with {}.", [limit]);
-        reached.into_iter().map(advised).collect()
+        reached.into_iter().map(advised).chain(self.on_connections.clone()).collect()
     }
 }

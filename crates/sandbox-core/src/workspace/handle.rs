@@ -11,6 +11,7 @@ use super::{
     client::{self, Client},
     command::Command,
     context::Contexts,
+    egress,
     fs::Fs,
     order::Order,
     ports::{self, ExposedPort, Listener},
@@ -18,6 +19,7 @@ use super::{
 use crate::{
     Error, ErrorKind, Limits, Message, Sandbox, Session, Setting,
     api::environment::Environment,
+    gateway::access::Access,
     link::{cause::Cause, container::Container, lane::Lane},
 };
 
@@ -50,11 +52,19 @@ impl Workspace {
         container: Container,
         limits: Limits,
         environment: Environment,
+        access: Option<Access>,
     ) -> (Self, impl Future<Output = ()> + Send) {
-        let client = Client::new(container.link.lanes.clone(), limits);
+        let client = Client::new(container.link.lanes.clone(), limits, access);
         let gone = CancellationToken::new();
         let keeping = keep(container, client.clone(), gone.clone());
         (Self(Arc::new(Inner { client, environment, gone })), keeping)
+    }
+
+    pub(super) async fn with_egress_started(self) -> Result<Self, Error> {
+        if let Some(access) = self.0.client.access.clone() {
+            egress::start(&self.0.client, access).await?;
+        }
+        Ok(self)
     }
 
     /// Runs a command in the [foreground](Command::foreground), and returns when it exits. What it
@@ -97,7 +107,8 @@ impl Workspace {
     /// reset keeps them, and threads and processes run on between steps.
     pub fn python(&self, current_dir: impl Into<String>) -> Session {
         let backend = Contexts { client: self.0.client.clone(), folder: current_dir.into() };
-        Sandbox::builder(backend).limits(self.limits()).context(self.0.environment.clone())
+        let (environment, access) = (self.0.environment.clone(), self.0.client.access.clone());
+        Sandbox::builder(backend).limits(self.limits()).context(environment, access)
     }
 
     /// Connects to a port of its loopback.
@@ -119,6 +130,11 @@ impl Workspace {
     /// Its limits. All commands share the memory, scratch, CPUs and processes.
     pub fn limits(&self) -> Limits {
         self.0.client.limits
+    }
+
+    /// A few sentences that tell a model what it can reach, unless that is nothing.
+    pub fn describe_egress(&self) -> Option<String> {
+        self.0.client.access.as_ref().map(|access| access.gateway.describe())
     }
 
     /// Ends it for every clone, and returns once its container is gone.

@@ -21,6 +21,7 @@ mod child;
 mod client;
 mod command;
 mod context;
+mod egress;
 mod entry;
 mod errno;
 mod exit;

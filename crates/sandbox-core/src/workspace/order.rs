@@ -91,6 +91,11 @@ pub(super) enum Order<'a> {
         listener: u64,
         most: usize,
     },
+    /// Saves certificate authorities, with the image's own.
+    Trust {
+        path: &'a str,
+        pem: &'a str,
+    },
 }
 
 impl Order<'_> {
@@ -114,6 +119,7 @@ impl Order<'_> {
             Self::Remove { path, .. } => format!("remove {}", quoted(path)),
             Self::Connect { port } => format!("connect to port {port}"),
             Self::Listen { port, .. } => format!("listen on port {port}"),
+            Self::Trust { .. } => "save the certificate authorities".into(),
         }
     }
 }

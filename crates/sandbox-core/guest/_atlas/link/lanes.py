@@ -75,7 +75,10 @@ class Lane:
 
     def consumed(self, size: int) -> None:
         """Gives the host credit for a part of this size."""
-        self.owed += HEADER + size
+        self.give_credit(HEADER + size)
+
+    def give_credit(self, amount: int) -> None:
+        self.owed += amount
         if self.owed >= self.window // 4:
             self.link.writer.put(CREDIT, self.number, self.owed.to_bytes(4, "big"))
             self.owed = 0

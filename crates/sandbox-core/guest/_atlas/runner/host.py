@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from _atlas.link.lanes import Lane, Link
+    from _atlas.runner.relay import Relay
 
 MOMENT_MS = 50
 
@@ -29,6 +30,8 @@ class Host:
         self.link = link
         self.idle_ms = idle_s * 1000
         self.has_interrupted = False
+        # Takes the frames of the lanes that it has opened.
+        self.relay: Relay | None = None
         # Whether processes that were stopped for a wait go on after it.
         self.resumes_others = False
         self.readable, self.writable, self.either = select.poll(), select.poll(), select.poll()
@@ -64,7 +67,10 @@ class Host:
 
     def _next_part(self) -> memoryview | None:
         while frame := self.link.next_frame():
-            kind, _, payload = frame
+            kind, lane, payload = frame
+            if self.relay and lane is not self.lane:
+                self.relay.hear(kind, lane, payload)
+                continue
             if kind == frames.CLOSE:  # The host has given up on this container.
                 os._exit(0)
             self.lane.consumed(len(payload))

@@ -13,6 +13,9 @@ STARVING_FAULTS = 20
 # A workspace's PID 1 ends starvation for all its contexts. It tells them how many processes it has
 # killed in its name, after this, which any process can read and no other can change.
 INIT_NAME = b"init:"
+SNMP = "/proc/net/snmp"
+# Columns of that. Without a name server, a look-up goes to a port of loopback that nobody has.
+OUT_NO_ROUTES, NO_PORTS = 11, 1
 
 
 class Counter:
@@ -101,6 +104,27 @@ class Meters:
 
     def announce(self, kills: int) -> None:
         """Is called just before a kill. A runner has nobody to tell."""
+
+
+class Strays:
+    """Attempts to connect, or to look a name up, that had nowhere to go. Any program's count."""
+
+    def __init__(self) -> None:
+        self.fd = os.open(SNMP, os.O_RDONLY) if os.access(SNMP, os.R_OK) else -1
+        self.seen = self.count()
+
+    def count(self) -> int:
+        if self.fd < 0:
+            return 0
+        # Each protocol has a line of names, and then one of numbers.
+        table = os.pread(self.fd, 8192, 0)
+        ip, udp = table.partition(b"\nIp: ")[2], table.rpartition(b"\nUdp: ")[2]
+        return int(ip.split(None, 12)[OUT_NO_ROUTES]) + int(udp.split(None, 2)[NO_PORTS])
+
+    def have_risen(self) -> bool:
+        """Since this was last asked."""
+        before, self.seen = self.seen, self.count()
+        return self.seen > before
 
 
 class SharedMeters(Meters):

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 FILE, FILE_DATA, FOR_WORKER, INTERRUPT = b"FDQI"
 # To the host, in this order.
 STDOUT, STDERR, MAIL, ENTRY, CONTENT, ABANDONED, LEFT_OUT, END = b"oemfdxlz"
+# From the host, on the lane of a call: the function is taking a while.
+WAITING = ord("w")
 
 
 class Lifetime:
@@ -54,3 +56,7 @@ class Order:
         self.files: int = header["files"]
         self.file_bytes: int = header["file_bytes"]
         self.with_contents: bool = header["with_contents"]
+        # The fields of `Services` in `python/order.rs`, if the code may reach the host at all.
+        self.services: dict[str, Any] | None = header["services"]
+        # Up to this much waiting for the host's functions does not count towards the timeout.
+        self.max_wait: float = self.services["max_wait_ms"] / 1000 if self.services else 0.0

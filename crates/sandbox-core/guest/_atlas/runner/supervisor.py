@@ -15,9 +15,10 @@ from _atlas.runner import preload, protocol, residue, scratch, shield
 from _atlas.runner.child import Child, Signals
 from _atlas.runner.host import Host
 from _atlas.runner.inputs import Inputs
-from _atlas.runner.meters import Meters
+from _atlas.runner.meters import Meters, Strays
+from _atlas.runner.relay import Relay
 from _atlas.runner.watch import Watch
-from _atlas.worker import imports, preloaded
+from _atlas.worker import functions, imports, preloaded
 from _atlas.worker.main import Worker
 
 TYPE_CHECKING = False
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
     from typing import Any
 
     from _atlas.link.handshake import Handshake
+
+# Code that ends sooner than this has hardly tried to connect, and is not kept waiting for a look.
+TOO_SHORT_TO_CONNECT_S = 0.001
 
 
 def main(handshake: Handshake) -> None:
@@ -64,6 +68,7 @@ class Supervisor:
         self.buffer = memoryview(kernel.private_buffer(host.link.max_payload))
         self.baseline: residue.Baseline | None = None
         self.counts = self.meters.counts()
+        self.strays = Strays()
         self.child = Child(worker, self.bytes_out)
 
     def serve(self) -> None:
@@ -104,14 +109,21 @@ class Supervisor:
                 left -= len(self.host.receive())
             self.refuse(why, inputs)
             return
+        if order.services:
+            self.open_relay(order.services)
         watch = Watch(self.host, self.child, self.signals, self.meters, self.buffer, order)
         if not watch.hand_over():
+            self.close_relay()
             self.refuse("cancelled", inputs)
             return
         watch.follow()
         halt = self.halt(watch, order.lifetime)
+        self.close_relay()
         counts_before = self.counts
         account = self.observe(watch, halt)
+        is_short = not watch.usage or halt.at - watch.usage.began < TOO_SHORT_TO_CONNECT_S
+        if not is_short and self.strays.have_risen():
+            account["strayed"] = True
         if is_spoilt := watch.timed_out or self.counts != counts_before:
             account["spoilt"] = True
         # The other tests of a submission may still use it.
@@ -120,6 +132,20 @@ class Supervisor:
         account["reusable"] = is_reusable
         self.end(account)
         self.go_on(order, halt, is_reusable)
+        if is_short:
+            self.strays.have_risen()
+
+    def open_relay(self, services: dict[str, Any]) -> None:
+        relay = self.host.relay = Relay(self.host.link, self.buffer)
+        if services["proxy"]:
+            relay.listen(services["proxy_port"], **services["proxy"])
+        if services["calls"]:
+            relay.listen(functions.ADDRESS, **services["calls"])
+
+    def close_relay(self) -> None:
+        if self.host.relay:
+            self.host.relay.close()
+            self.host.relay = None
 
     def refuse(self, why: str, inputs: Inputs | None) -> None:
         self.scratch.take_as_known(inputs)

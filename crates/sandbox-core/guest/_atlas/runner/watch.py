@@ -41,6 +41,7 @@ class Watch:
         order: protocol.Order,
     ) -> None:
         self.host = host
+        self.relay = host.relay
         self.child = child
         self.signals = signals
         self.meters = meters
@@ -145,7 +146,8 @@ class Watch:
         self.control, self.everything = select.poll(), select.poll()
         # A worker whose container is to be wiped has to exit, so it has nothing to say.
         marks = [] if order.lifetime.is_wiped else [child.marks]
-        for fd in (host.link.reader.fd, self.signals.child_ended, *marks):
+        relay = [self.relay.fd] if self.relay else []
+        for fd in (host.link.reader.fd, self.signals.child_ended, *marks, *relay):
             self.control.register(fd, select.POLLIN)
             self.everything.register(fd, select.POLLIN)
         for fd in self.outputs:
@@ -154,9 +156,13 @@ class Watch:
             self.everything.register(self.signals.worker_loaded, select.POLLIN)
 
     def _wait(self, is_gathering: bool) -> list[tuple[int, int]]:
-        if is_gathering and self.usage is not None:
+        # A call that follows a print is not to wait for more prints.
+        is_relaying = self.relay and self.relay.connections
+        if is_gathering and self.usage is not None and not is_relaying:
             return self.control.poll(GATHER_MS)
         self.is_backed_up = self._pass_output_on()
+        if self.relay:
+            self.relay.refresh()
         left_ms = max(0.0, self._next_duty() - monotonic()) * 1000
         return self._poll(self.control if self.is_backed_up else self.everything, left_ms)
 
@@ -174,6 +180,8 @@ class Watch:
         elif fd == self.host.link.reader.fd:
             self.host.link.read()
             self._hear_host()
+        elif self.relay and fd == self.relay.fd:
+            self.relay.attend()
         elif fd == self.signals.worker_loaded:
             self.everything.unregister(fd)
             self._let_start()
@@ -207,6 +215,11 @@ class Watch:
             return True
         if is_late and order.longest > order.timeout:
             self.deadline = usage.began + min(order.timeout + usage.waited_s(), order.longest)
+        elif self.relay and now >= usage.began + order.timeout:
+            # Other threads may compute while one waits, and that earns them nothing.
+            has_cpu_left = usage.cpu_us() < order.timeout * self.meters.cpus * 1e6
+            waited = min(self.relay.waited_s(), order.max_wait) if has_cpu_left else 0.0
+            self.deadline = usage.began + order.timeout + waited
         return now >= self.deadline
 
     def _has_yet_to_load(self) -> bool:

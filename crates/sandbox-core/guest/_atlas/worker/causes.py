@@ -20,6 +20,7 @@ CAUSES = {
     errno.ENOSPC: "no_space",
     errno.EROFS: "read_only",
     errno.EMFILE: "open_files",
+    errno.ECONNREFUSED: "nothing_listens",
     errno.ENETUNREACH: "no_network",
     **dict.fromkeys(NAME_NOT_RESOLVED, "no_network"),
 }

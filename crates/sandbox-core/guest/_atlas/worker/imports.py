@@ -91,5 +91,5 @@ def installed() -> dict[str, str]:
             if kind in ("dist-info", "egg-info"):
                 name, version, *_ = [*stem.split("-"), ""]
                 found.setdefault(name.lower().replace("_", "-"), version)
-    # There is no network, so naming the installers would only invite an attempt to use them.
+    # There is seldom a network, so naming the installers would only invite an attempt to use them.
     return {name: found[name] for name in sorted(found.keys() - {"pip", "setuptools", "wheel"})}

@@ -8,7 +8,7 @@ from os import close, fstat, ftruncate, unlink, utime
 from os import open as open_descriptor
 from stat import S_ISREG
 
-from _atlas import IS_CONTEXT, SCRATCH, kernel, plain
+from _atlas import IS_CONTEXT, SCRATCH, kernel, plain, trust
 from _atlas.worker import workdir
 
 TYPE_CHECKING = False
@@ -52,11 +52,21 @@ class Request:
         self.environment: dict[str, str] = header["env"]
         # What the judge calls, with the input as its arguments.
         self.call: str | None = header["call"]
+        self.functions: list[str] = header["functions"]
         self.input_bytes: int = header["input_bytes"]
         self.stdin_bytes: int = header["stdin_bytes"]
         self.code = bytes(read_exactly(header["code_bytes"]))
         self.size = 4 + header_bytes + len(self.code) + self.input_bytes + self.stdin_bytes
         self.path = f"{SCRATCH}/{self.program}"
+        if header["trust"]:
+            self._take_trust(**header["trust"])
+
+    def _take_trust(self, path: str, size: int) -> None:
+        self.size += size
+        try:
+            trust.install(path, read_exactly(size))
+        except OSError:  # An earlier step has filled the folder, and its clients will say so.
+            return
 
 
 def save_program(path: str, code: bytes) -> None:

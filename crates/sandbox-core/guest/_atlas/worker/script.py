@@ -7,7 +7,7 @@ from _frozen_importlib_external import SourceFileLoader
 from os import getpid, kill
 
 from _atlas import kernel
-from _atlas.worker import call, ending, figures, notebook, sources
+from _atlas.worker import call, ending, figures, functions, notebook, sources
 from _atlas.worker.answer import UNASSIGNED, Answer
 from _atlas.worker.outcome import Outcome
 from _atlas.worker.program import RESULT, Program
@@ -39,6 +39,8 @@ class Script:
         self.scope = new_main(request.path)
         if not request.is_plain:
             self.scope["INPUT"] = given
+        if request.functions:
+            functions.define(request.functions, self.scope)
         self.arguments: Any = given if request.call else None
         source = request.code if request.is_plain else request.code.decode()
         self.program = Program(source, request.path)

@@ -8,7 +8,7 @@ from gc import get_objects
 from os import _exit, getpid
 
 from _atlas import kernel
-from _atlas.worker import ending, figures, notebook, program, script, sources, streams
+from _atlas.worker import ending, figures, functions, notebook, program, script, sources, streams
 from _atlas.worker.answer import UNASSIGNED, Answer
 from _atlas.worker.outcome import Outcome
 from _atlas.worker.program import RESULT, Program
@@ -52,6 +52,8 @@ class Session:
         filename = self.filename = f"<step {self.steps if source else 0}>"
         self.output.restore()
         self.scope["__file__"] = request.path
+        if request.functions:
+            functions.define(request.functions, self.scope)
         self.mail.noted.clear()
         figures.begin(self.mail, True, request.is_notebook)
         before, assigned = self.scope.get(RESULT, self), program.assignments()

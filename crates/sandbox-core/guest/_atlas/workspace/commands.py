@@ -196,5 +196,6 @@ class Commands:
             "duration_us": int((monotonic() - command.began) * 1e6),
             "out_of_memory": now[0] > before[0],
             "out_of_processes": now[1] > before[1],
+            "strayed": self.resources.strays.have_risen(),
             "full_folders": self.resources.full_folders(),
         }

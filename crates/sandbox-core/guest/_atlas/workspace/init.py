@@ -7,7 +7,7 @@ import os
 import select
 from time import monotonic
 
-from _atlas import SCRATCH, fonts, kernel, plain
+from _atlas import SCRATCH, fonts, kernel, plain, trust
 from _atlas.link import frames
 from _atlas.runner import shield
 from _atlas.workspace import loop
@@ -42,6 +42,11 @@ def main(handshake: Handshake) -> None:
     init.serve()
 
 
+async def take_trust(channel: Channel, path: str, pem: str) -> None:
+    trust.install(path, pem.encode())
+    await channel.reply()
+
+
 class Init:
     def __init__(self, link: Link, resources: Resources, idle_s: int) -> None:
         self.link = link
@@ -72,6 +77,7 @@ class Init:
             "remove": files.remove,
             "connect": connect,
             "listen": listen,
+            "trust": take_trust,
         }
 
     def serve(self) -> None:

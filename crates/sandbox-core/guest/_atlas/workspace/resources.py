@@ -6,7 +6,7 @@ import mmap
 import os
 
 from _atlas import kernel
-from _atlas.runner.meters import SharedMeters
+from _atlas.runner.meters import SharedMeters, Strays
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ class Resources:
         self.memory_bytes: int = settings["memory_bytes"]
         self.pids: int = settings["pids"]
         self.meters = SharedMeters(self.memory_bytes, settings["cpus"])
+        self.strays = Strays()
         # Killing a process frees none of the memory that files take. So once those are large, we
         # hold some back, and let it go at the next kill: then there is enough to run `rm`.
         self.reserve: mmap.mmap | None = None

@@ -15,7 +15,7 @@ use super::bounds::{MAX_MESSAGE_CHARS, MAX_TRACEBACK_CHARS, MAX_TYPE_CHARS};
 use crate::{
     Error, Exception, Message, Mode, OutputFile, RunResult, Setting, Status,
     api::output::Kept,
-    api::result::Notes,
+    api::result::{Notes, WordedNote},
     link::cause::Cause,
     python::json,
     python::mail::{Extras, Mail, Report},
@@ -40,6 +40,7 @@ pub(crate) struct Observation {
     pub(crate) mail: Mail,
     pub(crate) files: Vec<OutputFile>,
     pub(crate) left_out: LeftOut,
+    pub(crate) of_gateway: Vec<WordedNote>,
 }
 
 /// The supervisor never gave its account.
@@ -54,12 +55,13 @@ pub(crate) struct Loss {
 }
 
 pub(crate) fn classify(program: &Program, seen: Observation) -> RunResult {
-    let Observation { ending, stdout, stderr, mail, files, left_out } = seen;
+    let Observation { ending, stdout, stderr, mail, files, left_out, of_gateway } = seen;
     let mut verdict = match &ending {
         Ok(end) => reported(program, end, &mail),
         Err(loss) => lost(program, loss),
     };
-    let notes = notes(program, &verdict, ending.as_ref().ok(), &mail, left_out);
+    let mut notes = notes(program, &verdict, ending.as_ref().ok(), &mail, left_out);
+    of_gateway.into_iter().for_each(|note| notes.add(note));
     verdict.state_lost = program.lifetime == Lifetime::Step
         && ending.as_ref().map_or(true, |end| end.wait_status.is_some());
     verdict.text = mail.text.filter(|_| program.mode == Mode::Notebook && verdict.ok());
@@ -247,14 +249,17 @@ fn notes(
         (is_starved, Note::Starved { waited: end.waited() }),
         (is_step && !worker_lives, Note::WorkerLost),
     ];
-    for claim in mail.claims.iter().chain(end.scratch_full.then_some(&Claim::NoSpace)) {
+    let has_gateway = program.access.is_some();
+    let seen =
+        [end.scratch_full.then_some(&Claim::NoSpace), end.strayed.then_some(&Claim::NoNetwork)];
+    for claim in mail.claims.iter().chain(seen.into_iter().flatten()) {
         match claim {
             Claim::Unsendable { assigned: true, .. } => {}
             Claim::StrayFence if program.mode == Mode::Plain => {
                 notes.add(Note::FenceInPlainMode.worded(limits));
             }
-            _ if program.is_context => notes.add(claim.worded_in_workspace(limits)),
-            _ => notes.add(claim.worded(limits)),
+            _ if program.is_context => notes.add(claim.worded_in_workspace(limits, has_gateway)),
+            _ => notes.add(claim.worded(limits, has_gateway)),
         }
     }
     for (_, note) in observed.into_iter().filter(|&(holds, _)| holds) {

@@ -11,8 +11,8 @@ fn program(lifetime: Lifetime) -> Program {
 }
 
 fn observation(ending: Result<End, Loss>, mail: &[u8]) -> Observation {
-    let (stdout, stderr, left_out) = Default::default();
-    Observation { ending, stdout, stderr, mail: Mail::parse(mail), files: Vec::new(), left_out }
+    let (stdout, stderr, files, left_out, of_gateway) = Default::default();
+    Observation { ending, stdout, stderr, mail: Mail::parse(mail), files, left_out, of_gateway }
 }
 
 /// A run that started, with the supervisor's `end` and the worker's `records`.
@@ -191,7 +191,8 @@ fn every_note() {
     };
     let values = "repr not_awaited key_collision lone_surrogate figure_limit figure_failed";
     let causes = "notebook_syntax stray_fence missing_module shadowed_module thread_failed \
-                  no_exec no_space no_memory no_network no_stdin read_only open_files made_up";
+                  no_exec no_space no_memory no_network nothing_listens \
+                  no_stdin read_only open_files made_up";
     let end =
         json!({"wait_status": 0, "forks_refused": 1, "left_running": true, "scratch_full": true});
     let left_out = LeftOut { over_limit: 5, not_files: 2, ..LeftOut::default() };

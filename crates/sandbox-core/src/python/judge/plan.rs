@@ -102,6 +102,7 @@ fn check_request(request: &Request) -> Result<(), Error> {
             "have no INPUT; leave out `input`, and give each `args` or `stdin`",
         ),
         (!request.stdin.is_empty(), "each have a `stdin` of their own; move it there"),
+        (!request.functions.handlers.is_empty(), "cannot call the host; leave out `functions`"),
         (request.fetch, "return no files; leave out `fetch`"),
     ];
     match faults.into_iter().find(|&(holds, _)| holds) {
