@@ -4,10 +4,11 @@
 //! [`Secrets`] are values that only certain hosts may be given.
 
 mod allowlist;
-mod forward;
+
 mod proxy;
 mod resolver;
 mod secrets;
+mod site;
 mod upstream;
 
 pub use allowlist::{Allowlist, InvalidPattern, Refusal, Route};

@@ -22,7 +22,7 @@ use url::Url;
 
 use crate::{
     Allowlist, InvalidPattern, Refusal, Route,
-    forward::{Chores, Reply, authority, directly, through},
+    site::{Chores, Reply, authority, directly, through},
 };
 
 const MAX_HEAD_BYTES: usize = 128 * 1024;
