@@ -2,7 +2,7 @@
 
 use std::{fmt, net::SocketAddr};
 
-use sandbox_core::{Message, Setting};
+use sandbox_core::Message;
 use sandbox_egress::{Refusal, Resolver};
 use url::Url;
 
@@ -89,9 +89,5 @@ impl fmt::Debug for Allowlist {
 
 /// Says what was refused and why, with the remedy if there is one.
 pub fn explain_refusal(refusal: &Refusal) -> Message {
-    let message = Message::from(format!("{} is refused: {}", refusal.target(), refusal.reason()));
-    match refusal.allow() {
-        Some(pattern) => message.advise("; {} would admit it", [Setting::ALLOW.to(pattern)]),
-        None => message,
-    }
+    refusal.explain()
 }

@@ -8,12 +8,13 @@ use std::{
 };
 
 use hyper_util::client::proxy::matcher::Matcher;
-use serde::Serialize;
 use tokio::{net::TcpStream, time::timeout};
 use url::{Host, Url};
 
 use crate::{
+    Refusal,
     resolver::{Resolver, SystemResolver},
+    rule::{Rule, canonical, host_of},
     upstream::Upstream,
 };
 
@@ -34,7 +35,7 @@ const NEARBY_TIME: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 #[must_use]
 pub struct Allowlist {
-    rules: Vec<Rule>,
+    pub(crate) rules: Vec<Rule>,
     resolver: Arc<dyn Resolver>,
     upstreams: Option<Arc<Matcher>>,
 }
@@ -49,26 +50,6 @@ pub enum Route {
     Upstream(String),
 }
 
-#[derive(Debug, Clone)]
-struct Rule {
-    host: Host,
-    subdomains: bool,
-    /// Without one, 80 and 443.
-    port: Option<u16>,
-}
-
-impl Rule {
-    fn admits(&self, host: &Host, port: u16) -> bool {
-        let is_host = match (host, &self.host) {
-            (Host::Domain(name), Host::Domain(parent)) if self.subdomains => {
-                name.strip_suffix(parent).is_some_and(|rest| rest.len() > 1 && rest.ends_with('.'))
-            }
-            _ => *host == self.host,
-        };
-        is_host && self.port.map_or(matches!(port, 80 | 443), |allowed| allowed == port)
-    }
-}
-
 impl Allowlist {
     /// A list that allows nothing.
     pub fn new() -> Self {
@@ -78,7 +59,7 @@ impl Allowlist {
     /// Allows `HOST` on ports 80 and 443, or `HOST:PORT`. `*.example.com` covers every subdomain,
     /// and not `example.com` itself.
     pub fn allow(mut self, pattern: &str) -> Result<Self, InvalidPattern> {
-        self.rules.push(parse(pattern.trim()).ok_or_else(|| InvalidPattern(pattern.to_owned()))?);
+        self.rules.push(parse(pattern)?);
         Ok(self)
     }
 
@@ -104,13 +85,20 @@ impl Allowlist {
 
     /// Checks a URL as [`resolve`](Self::resolve) does, and says how to reach it.
     pub async fn route(&self, url: &Url) -> Result<Route, Refusal> {
+        let route = self.find_route(url).await;
+        let (host, port) = (url.host_str(), url.port_or_known_default());
+        tracing::debug!(host, port, allowed = route.is_ok(), "checked a destination");
+        route
+    }
+
+    async fn find_route(&self, url: &Url) -> Result<Route, Refusal> {
         self.check(url)?;
         let Some(upstream) = self.upstream(url) else {
             return self.resolve(url).await.map(Route::Direct);
         };
         let addresses = match self.resolve(url).await {
             // Behind a proxy, it is usual that no outside name resolves.
-            Err(refusal) if refusal.allow.is_none() => Vec::new(),
+            Err(refusal) if refusal.is_unresolved => Vec::new(),
             found => found?,
         };
         // To a proxy on another machine, our loopback would mean its own.
@@ -138,7 +126,7 @@ impl Allowlist {
         }
         let target = format!("{host}:{port}");
         let allow = Some(if matches!(port, 80 | 443) { host.to_string() } else { target.clone() });
-        Err(Refusal { target, reason: "it is not on the allowlist".into(), allow })
+        Err(Refusal::new(target, "it is not on the allowlist", allow))
     }
 
     /// Checks a URL, and gives the addresses that may be connected to for it. Connect to these,
@@ -147,7 +135,8 @@ impl Allowlist {
         // Even a look-up would carry a name, chosen by the page, off this machine.
         self.check(url)?;
         let (host, port) = endpoint(url)?;
-        let refused = |reason, allow| Refusal { target: format!("{host}:{port}"), reason, allow };
+        let target = format!("{host}:{port}");
+        let unresolved = |why| Refusal { is_unresolved: true, ..Refusal::new(&target, why, None) };
         let name = match &host {
             Host::Ipv4(address) => return Ok(vec![(*address, port).into()]),
             Host::Ipv6(address) => return Ok(vec![(*address, port).into()]),
@@ -156,7 +145,7 @@ impl Allowlist {
         let found = timeout(Duration::from_secs(10), self.resolver.resolve(name)).await;
         let found = found.unwrap_or_else(|elapsed| Err(elapsed.into()));
         let found =
-            found.map_err(|error| refused(format!("its name does not resolve: {error}"), None))?;
+            found.map_err(|error| unresolved(format!("its name does not resolve: {error}")))?;
         let is_local_name = name == "localhost" || name.ends_with(".localhost");
         let (admitted, others): (Vec<_>, Vec<_>) = found
             .iter()
@@ -172,9 +161,9 @@ impl Allowlist {
             Some(inner) => {
                 let reason =
                     format!("it resolves to {}, which is not a public address", inner.ip());
-                Err(refused(reason, Some(inner.to_string())))
+                Err(Refusal::new(target, reason, Some(inner.to_string())))
             }
-            None => Err(refused("its name has no address".into(), None)),
+            None => Err(unresolved("its name has no address".into())),
         }
     }
 
@@ -203,87 +192,17 @@ impl fmt::Debug for Allowlist {
 )]
 pub struct InvalidPattern(String);
 
-/// A connection that the allowlist refused.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
-pub struct Refusal {
-    pub(crate) target: String,
-    pub(crate) reason: String,
-    pub(crate) allow: Option<String>,
+pub(crate) fn parse(pattern: &str) -> Result<Rule, InvalidPattern> {
+    Rule::parse(pattern.trim()).ok_or_else(|| InvalidPattern(pattern.to_owned()))
 }
 
-impl Refusal {
-    /// The host and port, or the URL if it has none that could be allowed.
-    pub fn target(&self) -> &str {
-        &self.target
-    }
-
-    /// Why it was refused.
-    pub fn reason(&self) -> &str {
-        &self.reason
-    }
-
-    /// The pattern that would admit it, if any would.
-    pub fn allow(&self) -> Option<&str> {
-        self.allow.as_deref()
-    }
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} is refused: {}", self.target, self.reason)?;
-        match &self.allow {
-            Some(pattern) => write!(f, "; allowing {pattern} would admit it"),
-            None => Ok(()),
-        }
-    }
-}
-
-impl std::error::Error for Refusal {}
-
-fn parse(pattern: &str) -> Option<Rule> {
-    let (subdomains, rest) =
-        pattern.strip_prefix("*.").map_or((false, pattern), |rest| (true, rest));
-    let (host, port) = match rest.rsplit_once(':').filter(|_| !rest.ends_with(']')) {
-        Some((host, port)) => (host, Some(port.parse().ok().filter(|&port| port > 0)?)),
-        None => (rest, None),
-    };
-    let host = canonical(Host::parse(host).ok()?)?;
-    (!subdomains || matches!(host, Host::Domain(_))).then_some(Rule { host, subdomains, port })
-}
-
-fn endpoint(url: &Url) -> Result<(Host, u16), Refusal> {
+pub(crate) fn endpoint(url: &Url) -> Result<(Host, u16), Refusal> {
     let host = url.host().filter(|_| matches!(url.scheme(), "http" | "https"));
     let port = url.port_or_known_default().filter(|&port| port > 0);
     host.and_then(|host| canonical(host.to_owned())).zip(port).ok_or_else(|| {
-        let reason = "only http and https URLs with a plain host and port can be opened".into();
-        Refusal { target: format!("{:.200}", url.as_str()), reason, allow: None }
+        let reason = "only http and https URLs with a plain host and port can be opened";
+        Refusal::new(format!("{:.200}", url.as_str()), reason, None)
     })
-}
-
-/// One spelling for each host. A name is also kept to what is safe to paste into a shell, since we
-/// suggest that of names which a page has chosen.
-fn canonical(host: Host) -> Option<Host> {
-    match host {
-        Host::Domain(name) => {
-            let name = name.strip_suffix('.').unwrap_or(&name);
-            let is_label = |label: &str| {
-                !label.is_empty()
-                    && label.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
-            };
-            let is_plain =
-                name.len() < 254 && !name.starts_with('-') && name.split('.').all(is_label);
-            is_plain.then(|| Host::Domain(name.into()))
-        }
-        Host::Ipv6(address) => Some(host_of(address.to_canonical())),
-        address => Some(address),
-    }
-}
-
-fn host_of(address: IpAddr) -> Host {
-    match address {
-        IpAddr::V4(address) => Host::Ipv4(address),
-        IpAddr::V6(address) => Host::Ipv6(address),
-    }
 }
 
 fn is_public(address: IpAddr) -> bool {

@@ -2,30 +2,20 @@
 
 use std::{
     collections::{HashSet, VecDeque},
-    convert::Infallible,
     fmt,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use futures_util::FutureExt;
-use http_body_util::{Either, Full};
-use hyper::{
-    Method, Request, Response, StatusCode, Uri, body::Incoming, header, server, service::service_fn,
-};
-use hyper_util::rt::TokioIo;
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    sync::mpsc,
-    task::JoinSet,
-};
+use hyper::{Request, body::Incoming};
+use tokio::io::{AsyncRead, AsyncWrite};
 use url::Url;
 
 use crate::{
     Allowlist, InvalidPattern, Refusal, Route,
-    site::{Chores, Reply, authority, directly, through},
+    server::{self, Chores, Failure, Reply},
+    site::{Site, authority},
 };
 
-const MAX_HEAD_BYTES: usize = 128 * 1024;
 /// A page can make up names without end.
 const MAX_REFUSALS: usize = 1000;
 const MAX_FAILURES: usize = 32;
@@ -50,7 +40,7 @@ struct Record {
 
 impl Proxy {
     /// The header that tells the proxy's own replies from a site's.
-    pub const OWN_REPLY: &str = "x-atlas-proxy";
+    pub const OWN_REPLY: &str = server::OWN_REPLY;
 
     /// A proxy that has refused nothing yet.
     pub fn new(allowlist: Allowlist) -> Self {
@@ -86,10 +76,7 @@ impl Proxy {
     /// Says how a URL may be reached, or records its refusal.
     pub async fn admit(&self, url: &Url) -> Result<Route, Refusal> {
         let allowlist = self.record().allowlist.clone();
-        let route = allowlist.route(url).await;
-        let (host, port) = (url.host_str(), url.port_or_known_default());
-        tracing::debug!(host, port, allowed = route.is_ok(), "checked a destination");
-        route.inspect_err(|refusal| self.refused(refusal))
+        allowlist.route(url).await.inspect_err(|refusal| self.refused(refusal))
     }
 
     fn record(&self) -> MutexGuard<'_, Record> {
@@ -97,6 +84,9 @@ impl Proxy {
     }
 
     fn refused(&self, refusal: &Refusal) {
+        if refusal.is_unresolved() {
+            return;
+        }
         let mut record = self.record();
         if record.refusals.len() < MAX_REFUSALS && !record.refusals.contains(refusal) {
             record.refusals.push(refusal.clone());
@@ -113,63 +103,29 @@ impl Proxy {
         self: Arc<Self>,
         browser: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     ) {
-        let (chores, mut to_do) = mpsc::channel(1);
-        let service = service_fn(move |request| {
-            let (proxy, chores) = (self.clone(), chores.clone());
-            async move {
-                Ok::<_, Infallible>(
-                    proxy.forward(request, chores).await.unwrap_or_else(explanation),
-                )
-            }
-        });
-        let mut tasks = JoinSet::new();
-        let connection = server::conn::http1::Builder::new()
-            .max_buf_size(MAX_HEAD_BYTES)
-            .serve_connection(TokioIo::new(browser), service)
-            .with_upgrades();
-        tasks.spawn(connection.map(drop));
-        loop {
-            tokio::select! {
-                biased;
-                Some(chore) = to_do.recv() => drop(tasks.spawn(chore)),
-                Some(_) = tasks.join_next() => {}
-                else => return,
-            }
-        }
+        server::serve(browser, move |request, chores| self.clone().answer(request, chores)).await;
     }
 
-    async fn forward(
-        &self,
+    async fn answer(
+        self: Arc<Self>,
         request: Request<Incoming>,
         chores: Chores,
-    ) -> Result<Reply, (StatusCode, String)> {
-        let url = target(request.method(), request.uri())
-            .ok_or((StatusCode::BAD_REQUEST, "not a proxy request".into()))?;
-        let target = authority(&url);
+    ) -> Result<Reply, Failure> {
+        let url = server::target(&request)?;
+        let (target, allowlist) = (authority(&url), self.record().allowlist.clone());
         self.record().failures.retain(|(earlier, _)| *earlier != target);
-        let failed = |status, why: String| {
+        let reply = match Site::find(&allowlist, &url).await {
+            Ok(site) => site.forward(request, &chores).await,
+            Err(refusal) => {
+                self.refused(&refusal);
+                Err(Failure::from(&refusal))
+            }
+        };
+        reply.inspect_err(|failure| {
             let failures = &mut self.record().failures;
             failures.truncate(MAX_FAILURES);
-            failures.push_front((target.clone(), why.clone()));
-            (status, why)
-        };
-        let route = self.admit(&url).await.map_err(|refusal| {
-            let why = format!("{} is not allowed, or its name is not known", refusal.target());
-            failed(StatusCode::FORBIDDEN, why)
-        })?;
-        let upstream = self.record().allowlist.upstream(&url);
-        let reply = match (route, upstream) {
-            (Route::Direct(addresses), _) => directly(request, &url, &addresses, chores)
-                .await
-                .map_err(|error| format!("the site failed: {error}; check that the site is up")),
-            (Route::Upstream(name), Some(upstream)) => {
-                through(&upstream, request, &url, chores).await.map_err(|error| {
-                    format!("the proxy {name} failed: {error}; check HTTP_PROXY and HTTPS_PROXY")
-                })
-            }
-            (Route::Upstream(name), None) => Err(format!("the proxy {name} is no longer set")),
-        };
-        reply.map_err(|why| failed(StatusCode::BAD_GATEWAY, why))
+            failures.push_front((target, failure.why.clone()));
+        })
     }
 }
 
@@ -177,29 +133,6 @@ impl fmt::Debug for Proxy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Proxy").field("allowlist", &self.record().allowlist).finish_non_exhaustive()
     }
-}
-
-/// Where a request is for, as a URL with only a scheme, a host and a port.
-fn target(method: &Method, uri: &Uri) -> Option<Url> {
-    let is_proxy_form = if method == Method::CONNECT {
-        uri.port().is_some()
-    } else {
-        uri.scheme_str() == Some("http")
-    };
-    let authority =
-        uri.authority().filter(|authority| is_proxy_form && !authority.as_str().contains('@'))?;
-    let scheme = if method == Method::CONNECT { "https" } else { "http" };
-    Url::parse(&format!("{scheme}://{authority}/")).ok()
-}
-
-fn explanation((status, text): (StatusCode, String)) -> Reply {
-    let mut reply = Response::new(Either::Right(Full::from(text)));
-    *reply.status_mut() = status;
-    reply.headers_mut().insert(Proxy::OWN_REPLY, 1.into());
-    reply
-        .headers_mut()
-        .insert(header::CONTENT_TYPE, header::HeaderValue::from_static("text/plain"));
-    reply
 }
 
 #[cfg(test)]

@@ -9,7 +9,8 @@ use crate::{Allowlist, Refusal};
 
 const MAX_VALUE_BYTES: usize = 4096;
 
-/// Named values, each for certain hosts. `{{NAME}}` stands for one wherever it must not appear.
+/// Named values, each for certain hosts. For a browser, `{{NAME}}` stands for one wherever it must
+/// not appear. Code is given them with [`Egress::secrets`](crate::Egress::secrets).
 ///
 /// ```
 /// let secrets = sandbox_egress::Secrets::new().with("PASSWORD", "example.com", "open sesame")?;
@@ -20,14 +21,14 @@ const MAX_VALUE_BYTES: usize = 4096;
 /// ```
 #[derive(Clone, Default)]
 #[must_use]
-pub struct Secrets(Vec<Secret>);
+pub struct Secrets(pub(crate) Vec<Secret>);
 
 #[derive(Clone)]
-struct Secret {
-    name: String,
+pub(crate) struct Secret {
+    pub(crate) name: String,
     host: String,
-    admitted: Allowlist,
-    value: String,
+    pub(crate) admitted: Allowlist,
+    pub(crate) value: String,
     spellings: Regex,
 }
 
@@ -110,7 +111,8 @@ impl Secrets {
     /// A page can put a value in the name of a host.
     pub fn hide_in(&self, refusal: &Refusal) -> Refusal {
         let allow = refusal.allow.clone().filter(|pattern| self.find(pattern).is_empty());
-        Refusal { target: self.hide(&refusal.target), reason: self.hide(&refusal.reason), allow }
+        let (target, reason) = (self.hide(&refusal.target), self.hide(&refusal.reason));
+        Refusal { target, reason, allow, ..*refusal }
     }
 }
 

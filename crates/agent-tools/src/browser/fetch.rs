@@ -68,6 +68,7 @@ impl Fetcher {
         let route = loop {
             let refusal = match self.allowlist.route(url).await {
                 Ok(route) => break route,
+                Err(failure) if failure.is_unresolved() => return Err(failure.to_string()),
                 Err(refusal) => refusal,
             };
             context.blocked(refusal.clone());
