@@ -65,7 +65,7 @@ pub use model::{Model, OpenAi, OpenAiBuilder, Price};
 pub use outcome::{Ending, Outcome, Usage};
 pub use python::{Code, RunPython, RunPythonBuilder};
 pub use quoted::quoted;
-pub use sandbox_egress::{Refusal, Resolver, Secrets};
+pub use sandbox_egress::{Egress, Refusal, Resolver, Secrets};
 pub use schemars;
 pub use tool::{Tool, ToolError, ToolOutput};
 pub use toolset::Toolset;

@@ -6,12 +6,17 @@ use schemars::{
 };
 use serde_json::{Value, json};
 
-pub(crate) fn strict<T: JsonSchema>() -> Result<Value, &'static str> {
+/// As it is derived, in one piece.
+pub(crate) fn plain<T: JsonSchema>() -> Schema {
     let settings = SchemaSettings::draft2020_12().with(|settings| {
         settings.inline_subschemas = true;
         settings.meta_schema = None;
     });
-    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    settings.into_generator().into_root_schema_for::<T>()
+}
+
+pub(crate) fn strict<T: JsonSchema>() -> Result<Value, &'static str> {
+    let mut schema = plain::<T>();
     if schema.get("type") != Some(&json!("object")) {
         return Err("must be a struct with named fields, such as `struct Arguments {}`");
     }

@@ -163,6 +163,9 @@ pub(crate) trait AnyTool: Send + Sync {
 
     fn definition(&self) -> Result<Value, Error>;
 
+    /// Unlike the definition's, it says which arguments may be left out, and their order.
+    fn plain_schema(&self) -> Value;
+
     async fn call_json(&self, arguments: &str, context: &Context) -> Result<ToolOutput, ToolError>;
 }
 
@@ -197,6 +200,10 @@ impl<T: Tool> AnyTool for T {
             "strict": true,
             "parameters": parameters,
         }))
+    }
+
+    fn plain_schema(&self) -> Value {
+        schema::plain::<T::Arguments>().into()
     }
 
     async fn call_json(&self, arguments: &str, context: &Context) -> Result<ToolOutput, ToolError> {

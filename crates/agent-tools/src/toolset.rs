@@ -80,6 +80,10 @@ impl AnyTool for Hooked {
         self.0.definition()
     }
 
+    fn plain_schema(&self) -> Value {
+        self.0.plain_schema()
+    }
+
     async fn call_json(&self, arguments: &str, context: &Context) -> Result<ToolOutput, ToolError> {
         let (under_way, ended) = tokio::sync::oneshot::channel::<()>();
         let hook = self.1.clone();

@@ -4,18 +4,20 @@ mod builder;
 mod kernel;
 #[cfg(feature = "mcp")]
 pub(crate) mod named;
+mod offered;
 mod reply;
 mod saving;
+mod signature;
 
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use sandbox_core::{Limits, Mode, Request, Sandbox, Workspace};
+use sandbox_core::{Functions, Limits, Mode, Request, Sandbox, Workspace};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use self::builder::RunPythonBuilder;
-use self::{kernel::Kernel, reply::Reply};
+use self::{kernel::Kernel, offered::Offered, reply::Reply};
 use crate::{Context, Error, Tool, ToolError, ToolOutput, Toolset, blocking, settings::FOR_MODEL};
 
 const RUN: &str = "run_python";
@@ -41,12 +43,15 @@ pub struct RunPython(Arc<Inner>);
 struct Inner {
     place: Place,
     kernel: Arc<Kernel>,
+    /// Its description, up to the functions.
+    outset: String,
     description: String,
     briefing: Option<String>,
+    offered: Offered,
 }
 
 /// Where the code runs.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 enum Place {
     Sandbox(RunPythonBuilder),
     Workspace(Workspace),
@@ -73,7 +78,28 @@ impl RunPython {
         description: String,
         briefing: Option<String>,
     ) -> Self {
-        Self(Arc::new(Inner { place, kernel, description, briefing }))
+        let (outset, offered) = (description.clone(), Offered::default());
+        Self(Arc::new(Inner { place, kernel, outset, description, briefing, offered }))
+    }
+
+    /// Lets the code call these tools as Python functions, so that one program can chain many calls.
+    /// Their signatures are added to the description, with `_` for any `-` in a name.
+    ///
+    /// A function returns the tool's text, without its images, and raises if the tool fails. Calls
+    /// run one at a time, are in the events, and ask for approval as the model's own would. An error
+    /// that ends a run still does. The code may wait 10 minutes more than the slowest tool's
+    /// [own limit](Tool::own_timeout) for them, beside its time limit.
+    pub fn with_functions(self, tools: Toolset) -> Result<Self, Error> {
+        let Inner { place, kernel, outset, briefing, offered, .. } = &*self.0;
+        let offered = Offered::new(offered.tools.clone().and(tools))?;
+        Ok(Self(Arc::new(Inner {
+            place: place.clone(),
+            kernel: kernel.clone(),
+            outset: outset.clone(),
+            description: format!("{outset}{offered}"),
+            briefing: briefing.clone(),
+            offered,
+        })))
     }
 
     /// Forgets the session's variables and files. Those given to the builder are there again. A
@@ -100,8 +126,13 @@ impl RunPython {
         }
     }
 
-    async fn run(&self, code: &str, kernel: Arc<Kernel>) -> Result<Reply, sandbox_core::Error> {
-        let request = Request::new(code).mode(Mode::Notebook);
+    async fn run(
+        &self,
+        code: &str,
+        functions: Functions,
+        kernel: Arc<Kernel>,
+    ) -> Result<Reply, sandbox_core::Error> {
+        let request = Request::new(code).mode(Mode::Notebook).functions(functions);
         let (run, out) = match (&self.0.place, kernel.session.as_deref().map(|session| &session.0))
         {
             (Place::Sandbox(settings), session) => {
@@ -138,11 +169,12 @@ impl Tool for RunPython {
     }
 
     fn own_timeout(&self) -> Duration {
-        self.limits().timeout()
+        self.limits().timeout() + self.0.offered.max_wait()
     }
 
-    async fn call(&self, Code { code }: Code, _: &Context) -> Result<ToolOutput, ToolError> {
-        let reply = self.run(&code, self.0.kernel.clone()).await.map_err(ToolError::fatal)?;
+    async fn call(&self, Code { code }: Code, context: &Context) -> Result<ToolOutput, ToolError> {
+        let run = |functions| self.run(&code, functions, self.0.kernel.clone());
+        let reply = self.0.offered.serve(context, run).await?.map_err(ToolError::fatal)?;
         Ok(reply.into_output(self.limits()).await)
     }
 }

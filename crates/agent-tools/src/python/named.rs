@@ -7,7 +7,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use sandbox_core::ErrorKind;
+use sandbox_core::{ErrorKind, Functions};
 use schemars::JsonSchema;
 use serde::{Deserialize, de::IgnoredAny};
 
@@ -79,13 +79,18 @@ impl Sessions {
         work(lock(&self.named).entry(name.into()).or_insert_with(|| start().into()))
     }
 
-    async fn run(&self, code: &str, name: &str) -> Result<Reply, sandbox_core::Error> {
+    async fn run(
+        &self,
+        code: &str,
+        functions: Functions,
+        name: &str,
+    ) -> Result<Reply, sandbox_core::Error> {
         let (kernel, _in_use) = self.with(name, |named| {
             named.last_used = Some(Instant::now());
             (named.kernel.clone(), named.in_use.clone())
         });
         let mut reply = loop {
-            match self.python.run(code, kernel.clone()).await {
+            match self.python.run(code, functions.clone(), kernel.clone()).await {
                 Err(error) if error.kind() == ErrorKind::Busy && self.close_idlest().await => {}
                 outcome => break outcome?,
             }
@@ -149,14 +154,19 @@ impl Tool for Run {
         self.0.python.own_timeout()
     }
 
-    async fn call(&self, arguments: RunArguments, _: &Context) -> Result<ToolOutput, ToolError> {
+    async fn call(
+        &self,
+        arguments: RunArguments,
+        context: &Context,
+    ) -> Result<ToolOutput, ToolError> {
         let python = &self.0.python;
         let name = checked(arguments.session)?;
-        let mut reply = self.0.run(&arguments.code, &name).await.map_err(ToolError::fatal)?;
+        let run = |functions| self.0.run(&arguments.code, functions, &name);
+        let mut reply = python.0.offered.serve(context, run).await?.map_err(ToolError::fatal)?;
         if !arguments.others.is_empty() {
             reply.notes.push(format!(
                 "Arguments other than `code` and `session` are ignored. Every call may take {} s.",
-                self.own_timeout().as_secs_f64()
+                python.limits().timeout().as_secs_f64()
             ));
         }
         Ok(reply.into_output(python.limits()).await)

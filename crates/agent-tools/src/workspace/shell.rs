@@ -34,8 +34,11 @@ pub(super) struct Shell {
 impl Shell {
     pub(super) fn new(workspace: Workspace, files: &str) -> Self {
         let limits = workspace.limits();
+        let reach = workspace.describe_egress().unwrap_or_else(|| {
+            "There is no network, but localhost works, and pip installs local wheels.".into()
+        });
         let description = format!(
-            "{RUNS} There is no network, but localhost works, and pip installs local wheels. Only \
+            "{RUNS} {reach} Only \
              /workspace, /home/user, /tmp and /var/tmp can be written to, with {} MB in each and \
              {} MB of memory for files and processes together. A command is killed after {} s, or \
              after `timeout_s`, which may be up to {}. At the start, /workspace has: {files}.",
