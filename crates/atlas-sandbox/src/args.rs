@@ -5,6 +5,8 @@ use std::time::Duration;
 use clap::{Arg, Args};
 use sandbox_core::{Error, Image, Limits, Mode};
 
+use crate::reach::EgressArgs;
+
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Sandbox")]
 pub(crate) struct SandboxArgs {
@@ -44,6 +46,9 @@ pub(crate) struct SandboxArgs {
     /// A variable for the code, there from Python's start; may be repeated
     #[arg(long = "env", value_name = "NAME=VALUE", value_parser = variable)]
     pub(crate) variables: Vec<(String, String)>,
+
+    #[command(flatten)]
+    pub(crate) reach: EgressArgs,
 
     /// Container runtime, by its name in the engine's settings
     #[arg(long, value_name = "NAME")]

@@ -66,14 +66,14 @@ impl Context {
         args: &SandboxArgs,
         adjust: impl FnOnce(SandboxBuilder) -> SandboxBuilder,
     ) -> Result<Sandbox, Failure> {
-        let limits = args.limits()?;
+        let (limits, egress) = (args.limits()?, args.reach.egress(&args.variables).await?);
         let backend = self.backend(args.runtime.as_deref()).await?;
         let mut builder =
             Sandbox::builder(backend).image(args.image().unwrap_or_default()).limits(limits);
         for (name, value) in &args.variables {
             builder = builder.env(name, value);
         }
-        let sandbox = adjust(builder).build()?;
+        let sandbox = adjust(egress.into_iter().fold(builder, SandboxBuilder::egress)).build()?;
         let closing = sandbox.clone();
         self.on_close(async move { closing.shutdown().await });
         Ok(sandbox)
@@ -88,6 +88,9 @@ impl Context {
         builder = builder.image(args.image().unwrap_or_else(Image::dev));
         for (name, value) in &args.variables {
             builder = builder.env(name, value);
+        }
+        if let Some(egress) = args.reach.egress(&args.variables).await? {
+            builder = builder.egress(egress);
         }
         let workspaces = builder.pool(self.backend(args.runtime.as_deref()).await?)?;
         let closing = workspaces.clone();

@@ -10,6 +10,7 @@ mod files;
 mod janitor;
 mod logging;
 mod progress;
+mod reach;
 mod requirements;
 mod save;
 mod spelling;

@@ -27,12 +27,13 @@ fn flag(setting: Setting) -> Option<&'static str> {
         Setting::OUT_DIR => "--out",
         Setting::RUNTIME => "--runtime",
         Setting::ALLOW => "--allow",
+        Setting::MAX_TRANSFER => "--max-transfer",
         agent::MAX_STEPS => "--max-steps",
         agent::MAX_TOKENS => "--max-tokens",
         agent::MODEL => "--model",
         agent::MODEL_TIMEOUT => "--model-timeout",
         agent::PRICE => "--price",
-        computer_use::settings::TRUST => "SSL_CERT_FILE",
+        Setting::TRUST | computer_use::settings::TRUST => "SSL_CERT_FILE",
         _ => return None,
     })
 }

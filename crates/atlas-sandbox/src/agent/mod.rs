@@ -11,8 +11,8 @@ use agent_tools::{Agent, OpenAi, Price, Transcript};
 use clap::Args;
 
 pub(crate) use self::{
-    browser::{BrowserArgs, Record, browser_settings},
-    web::{Reach, WebArgs},
+    browser::{Record, browser_settings},
+    web::{ApprovalArgs, WebArgs},
 };
 use crate::{
     args::seconds,

@@ -5,7 +5,7 @@ use clap::Args;
 use url::Url;
 
 use super::approval::{Mode, Policy, Terminal};
-use crate::failure::Failure;
+use crate::{failure::Failure, reach::AllowArgs};
 
 #[derive(Debug, Args)]
 pub(crate) struct WebArgs {
@@ -14,44 +14,34 @@ pub(crate) struct WebArgs {
     pub(crate) url: Url,
 
     #[command(flatten)]
-    reach: Reach,
+    hosts: AllowArgs,
+
+    #[command(flatten)]
+    approval: ApprovalArgs,
 }
 
 impl WebArgs {
     pub(crate) fn allowlist(&self) -> Result<Allowlist, Failure> {
-        Ok(self.reach.allowlist()?.allow_url(&self.url)?)
+        Ok(self.hosts.allowlist()?.allow_url(&self.url)?)
     }
 
     pub(crate) fn approver(&self) -> impl Approver {
-        self.reach.policy(Terminal, "There is no terminal to ask at")
+        self.approval.policy(Terminal, "There is no terminal to ask at")
     }
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct Reach {
-    /// A host to allow, on ports 80 and 443 or the one given; '*.example.com' works too
-    #[arg(long, value_name = "HOST[:PORT]")]
-    allow: Vec<String>,
-
+pub(crate) struct ApprovalArgs {
     /// Ask whether to allow each host that is refused
     #[arg(long)]
-    ask_to_allow: bool,
+    pub(crate) ask_to_allow: bool,
 
     /// Who approves actions
     #[arg(long, value_enum, default_value = "ask")]
     approve: Mode,
 }
 
-impl Reach {
-    pub(crate) fn allowlist(&self) -> Result<Allowlist, Failure> {
-        let none = Allowlist::new().obey_proxy_variables();
-        Ok(self.allow.iter().try_fold(none, |list, pattern| list.allow(pattern))?)
-    }
-
-    pub(crate) fn is_nothing(&self) -> bool {
-        self.allow.is_empty() && !self.ask_to_allow
-    }
-
+impl ApprovalArgs {
     pub(crate) fn approver_over_mcp(&self) -> impl Approver {
         self.policy(AskClient::default(), "The client cannot ask its user")
     }

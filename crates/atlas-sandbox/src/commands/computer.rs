@@ -8,10 +8,11 @@ use computer_use::Operator;
 use sandbox_core::OutDir;
 
 use crate::{
-    agent::{AgentArgs, BrowserArgs, Record, WebArgs, browser_settings},
+    agent::{AgentArgs, Record, WebArgs, browser_settings},
     context::Context,
     failure::{Failure, Outcome},
     files::FileArgs,
+    reach::SecretArgs,
 };
 
 const DEFAULT_MODEL: &str = "gpt-6.1-terra";
@@ -23,6 +24,10 @@ const DEFAULT_MODEL: &str = "gpt-6.1-terra";
 #[command(
     after_help = "Example:  atlas-sandbox computer 'Find the prices' --url https://example.com/ --out run",
     mut_arg("files", |arg| arg.help("A file or folder that the model may upload; may be repeated")),
+    mut_arg("secret", |arg| arg.help(
+        "Let the model type {{NAME}} for the value of your variable NAME, on that host alone, which \
+         is allowed too; may be repeated"
+    )),
 )]
 pub(crate) struct Computer {
     /// What you want done
@@ -40,7 +45,7 @@ pub(crate) struct Computer {
     images: Option<bool>,
 
     #[command(flatten)]
-    browser: BrowserArgs,
+    secrets: SecretArgs,
 
     #[command(flatten)]
     files: FileArgs,
@@ -81,7 +86,7 @@ impl Computer {
             }
         })?;
         let (allowlist, uploads) = (self.web.allowlist()?, self.files.open()?);
-        let secrets = self.browser.secrets()?;
+        let secrets = self.secrets.secrets()?;
         let task = secrets.hide(&self.task);
         let out = self.out.map(OutDir::create).transpose()?;
         let settings = browser_settings(allowlist, secrets, uploads, out.clone()).await?;

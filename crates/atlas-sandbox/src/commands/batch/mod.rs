@@ -31,10 +31,11 @@ use crate::{
 /// Run many programs: read a JSON request a line, and write a JSON result a line
 ///
 /// A line is an object with `code`, and optionally `id`, `input`, `stdin`, `files`, `fetch`, `mode`,
-/// `env`, `capture`, `session`, `close`, `timeout_s`, `cpu_limit_s`, `mem_mb`, `scratch_mb` and
-/// `max_output_chars`. With `tests`, such as [{"stdin": "1 2", "expect": "3"}], it is judged, and may
-/// have `compare`, `tolerance` and `stop_on_failure`. Each result is written as soon as it can be, so
-/// a program can hold the pipe open and use this as a server.
+/// `env`, `capture`, `session`, `close`, `timeout_s`, `cpu_limit_s`, `mem_mb`, `scratch_mb`,
+/// `max_output_chars` and `allow`, which narrows --allow. With `tests`, such as [{"stdin": "1 2",
+/// "expect": "3"}], it is judged, and may have `compare`, `tolerance` and `stop_on_failure`. Each
+/// result is written as soon as it can be, so a program can hold the pipe open and use this as a
+/// server.
 #[derive(Debug, Args)]
 #[command(after_help = "Example:  echo '{\"id\": 1, \"code\": \"6 * 7\"}' | atlas-sandbox batch")]
 pub(crate) struct Batch {

@@ -10,7 +10,6 @@ use std::{
     process::ExitCode,
 };
 
-use agent_tools::Secrets;
 use clap::{Arg, ArgMatches, CommandFactory, parser::ValueSource};
 use serde::Serialize;
 use serde_json::json;
@@ -49,8 +48,12 @@ struct Server {
 
 pub(super) fn print(mcp: &Mcp) -> Outcome {
     // Whatever the server would refuse is better refused here, where the user is looking.
-    let _ = (mcp.sandbox.limits()?, mcp.in_workspace.open(&mcp.files)?, mcp.reach.allowlist()?);
-    let secrets = if mcp.browser { mcp.secrets()? } else { Secrets::new() };
+    let _ = (
+        mcp.sandbox.limits()?,
+        mcp.in_workspace.open(&mcp.files)?,
+        mcp.sandbox.reach.hosts.allowlist()?,
+    );
+    let secrets = mcp.secrets()?;
     let is_for_analysis = !mcp.workspace && !mcp.browser;
     let mut env = BTreeMap::new();
     for name in VARIABLES {

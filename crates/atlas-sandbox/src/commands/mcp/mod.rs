@@ -11,7 +11,7 @@ use sandbox_core::{OutDir, workspace::Workspaces};
 use tokio::sync::{Mutex, OnceCell};
 
 use crate::{
-    agent::{BrowserArgs, Reach, Record, browser_settings},
+    agent::{ApprovalArgs, Record, browser_settings},
     args::{MAX_OUTPUT_FOR_MODEL, SandboxArgs, seconds, with_workspace_defaults_if_asked},
     context::Context,
     engine::Engine,
@@ -24,6 +24,9 @@ use crate::{
 const OUT: &str = "Save the files that the code makes, a workspace's changes, or the browser's \
     downloads and report, here, overwriting nothing of yours";
 
+const SECRET: &str = "Your variable NAME, for that host alone, which is allowed too. Code has a \
+    placeholder in NAME that works in headers, and in a browser the model types {{NAME}}";
+
 /// Serve Python, a workspace or a browser to an MCP client, on standard input and output
 #[derive(Debug, Args)]
 #[command(
@@ -33,8 +36,8 @@ const OUT: &str = "Save the files that the code makes, a workspace's changes, or
     mut_arg("max_output", |arg| arg.help(MAX_OUTPUT_FOR_MODEL)),
     mut_arg("repo", |arg| arg.requires("workspace")),
     mut_arg("expose", |arg| arg.requires("workspace")),
-    mut_group("Reach", |group| group.requires("browser")),
-    mut_group("BrowserArgs", |group| group.requires("browser")),
+    mut_arg("secret", |arg| arg.help(SECRET)),
+    mut_group("ApprovalArgs", |group| group.requires("browser")),
 )]
 pub(crate) struct Mcp {
     /// Print settings for a desktop client that starts the server with these flags, and exit.
@@ -62,10 +65,7 @@ pub(crate) struct Mcp {
     browser: bool,
 
     #[command(flatten)]
-    reach: Reach,
-
-    #[command(flatten)]
-    in_browser: BrowserArgs,
+    approval: ApprovalArgs,
 
     #[command(flatten)]
     sandbox: SandboxArgs,
@@ -124,24 +124,24 @@ impl Mcp {
             }
         };
         let server = mcp::Server::new(tools).outline(outline).building(context.build_stage());
-        let server = server.spelling(FLAGS).approver(self.reach.approver_over_mcp());
+        let server = server.spelling(FLAGS).approver(self.approval.approver_over_mcp());
         server.on_event(move |event| record.add(event)).serve_stdio().await?;
         Ok(saving.await.err().unwrap_or(ExitCode::SUCCESS))
     }
 
     fn secrets(&self) -> Result<Secrets, Failure> {
-        let secrets = self.in_browser.secrets()?;
-        if self.reach.is_nothing() && secrets.is_empty() {
+        let reach = &self.sandbox.reach;
+        if self.browser && reach.is_nothing() && !self.approval.ask_to_allow {
             return Err(Failure::input(
                 "the browser could reach nothing; name a host with --allow",
             ));
         }
-        Ok(secrets)
+        reach.secrets.secrets()
     }
 
     async fn browser(&self, plan: &Plan, context: &Context) -> Result<(Toolset, Engine), Failure> {
         let secrets = self.secrets()?;
-        let (allowlist, uploads) = (self.reach.allowlist()?, plan.files.clone());
+        let (allowlist, uploads) = (self.sandbox.reach.hosts.allowlist()?, plan.files.clone());
         let settings = browser_settings(allowlist, secrets, uploads, plan.out.clone()).await?;
         let backend = context.backend(self.sandbox.runtime.as_deref()).await?;
         let operator = Operator::on_demand(settings, backend.clone());
