@@ -49,11 +49,13 @@ def stand_in(name: str) -> Callable[..., Any]:
 
 
 def call(name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
-    encode = make_encoder({}, as_plain, encode_basestring_ascii, None, ":", ",", *[False] * 3)  # type: ignore[arg-type]
+    encode = make_encoder({}, as_plain, encode_basestring_ascii, None, ":", ",", *[False] * 3)
     line = "".join(encode({"name": name, "args": args, "kwargs": kwargs}, 0)).encode() + b"\n"
     if len(line) > bounds.max_call_bytes:
         most = bounds.max_call_bytes >> 20
-        raise ValueError(f"the arguments of {name}() are over {most} MiB as JSON; send less at once")
+        raise ValueError(
+            f"the arguments of {name}() are over {most} MiB as JSON; send less at once"
+        )
     reply = exchange(name, line)
     if "error" in reply:
         raise exception(**reply["error"])
