@@ -18,7 +18,7 @@ enum Task {
         #[arg(long, default_value = "3.12")]
         python: String,
     },
-    /// Run the isolation suites, for code and for the browser
+    /// Run the isolation suites, for code, its egress and the browser
     IsolationTests,
     /// Run every test
     Test {
