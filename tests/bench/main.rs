@@ -2,6 +2,7 @@
 
 mod baseline;
 mod browser;
+mod egress;
 mod grading;
 mod human_eval;
 mod rivals;
@@ -43,6 +44,7 @@ enum Part {
     Crowded,
     Idle,
     Workspace,
+    Egress,
     Browser,
 }
 
@@ -116,6 +118,7 @@ async fn main() -> Result<()> {
             (Part::Crowded, _) => bench.crowded().await?,
             (Part::Browser, _) => browser::measure(&bench).await?,
             (Part::Workspace, _) => workspace::measure(&bench).await?,
+            (Part::Egress, _) => egress::measure(&bench).await?,
             (Part::Idle, _) => bench.idle().await?,
         });
     }

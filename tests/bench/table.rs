@@ -1,6 +1,6 @@
 //! Samples, and the rows that compare them.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
@@ -11,8 +11,12 @@ impl Samples {
     pub async fn time<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let began = Instant::now();
         let outcome = work.await;
-        self.0.push(began.elapsed().as_secs_f64() * 1e3);
+        self.add(began.elapsed());
         outcome
+    }
+
+    pub fn add(&mut self, time: Duration) {
+        self.0.push(time.as_secs_f64() * 1e3);
     }
 
     /// By the nearest rank.

@@ -6,12 +6,10 @@ It writes ca.pem in the working directory, prints both ports, and then each CONN
 import contextlib
 import http.server
 import socket
-import ssl
-import subprocess
 import sys
 import threading
 
-NEW = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
+from certificates import make_certificates
 
 
 class Site(http.server.BaseHTTPRequestHandler):
@@ -39,14 +37,7 @@ class Proxy(http.server.BaseHTTPRequestHandler):
             copy(self.connection, inner)
 
 
-for flags in [
-    "-subj /CN=authority -keyout ca.key -out ca.pem",
-    "-subj /CN=site -CA ca.pem -CAkey ca.key -keyout site.key -out site.pem"
-    " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
-]:
-    subprocess.run(f"{NEW} {flags}".split(), check=True, capture_output=True)
-tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-tls.load_cert_chain("site.pem", "site.key")
+tls = make_certificates()
 site, proxy = (http.server.ThreadingHTTPServer(("127.0.0.1", 0), kind) for kind in (Site, Proxy))
 site.socket = tls.wrap_socket(site.socket, server_side=True)
 for server in (site, proxy):

@@ -4,6 +4,7 @@ pub mod cli;
 pub mod engine;
 pub mod mcp;
 pub mod model;
+pub mod origin;
 pub mod proxy;
 pub mod tools;
 pub mod web;

@@ -40,7 +40,7 @@ async fn visit(
 }
 
 /// A port of our own that takes no connections, so that only a proxy can answer for it.
-fn out_of_reach() -> (TcpSocket, String) {
+pub fn out_of_reach() -> (TcpSocket, String) {
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let address = socket.local_addr().unwrap().to_string();

@@ -1,0 +1,229 @@
+//! A secret reaches its own host, and nothing else: not the container, and no other host.
+
+use std::fs;
+
+use agent_tools::{Allowlist, Egress, Secrets};
+use atlas_tests::{
+    cli::{self, Live, finish},
+    engine::{self, docker},
+    model::{Script, python},
+    needs_engine, needs_variable,
+    origin::Origin,
+};
+use sandbox_core::{Request, RunResult};
+use serde_json::json;
+use tokio::process::Command;
+
+use crate::{
+    egress::{HELPERS, codes},
+    text_browser::ToLoopback,
+};
+
+const TOKEN: &str = "tok/5f3a+9c1e77d0b2846aa1=";
+/// No escaping changes this part.
+const CORE: &str = "9c1e77d0b2846aa1";
+const PLACEHOLDER: &str = "atlas-secret-TOKEN-placeholder";
+const BEARER: &str = "bearer = 'Bearer ' + os.environ['TOKEN']";
+
+/// Writes out every process's memory and environment, and every file that can have been written.
+const DUMP: &str = r"
+import contextlib, glob, os, sys
+write = sys.stdout.buffer.write
+for process in set(glob.glob('/proc/[0-9]*')) - {f'/proc/{os.getpid()}'}:
+    write(open(f'{process}/environ', 'rb').read())
+    memory = os.open(f'{process}/mem', os.O_RDONLY)
+    for span, rights, *_ in map(str.split, open(f'{process}/maps')):
+        start, end = (int(address, 16) for address in span.split('-'))
+        with contextlib.suppress(OSError):
+            write(os.pread(memory, end - start, start) if rights.startswith('rw') else b'')
+for top in ['/tmp', '/dev/shm', '/var/tmp', '/workspace', '/home', '/etc']:
+    for folder, _, names in os.walk(top):
+        for path in filter(os.path.isfile, (f'{folder}/{name}' for name in names)):
+            write(open(path, 'rb').read())
+";
+
+/// Uses the secret, has it sent back in each way, and keeps all of that in memory and in a file.
+const USE_AND_KEEP: &str = "
+reply = urllib.request.urlopen(urllib.request.Request('$HTTPS/reflect', headers={'Authorization': bearer, 'Accept-Encoding': 'gzip'}))
+kept = f'{reply.reason} {reply.headers} {reply.read()} {get(\"$HTTPS/drip\", Authorization=bearer)}'
+open('kept.txt', 'w').write(kept)
+print(kept, os.environ)
+in_memory_only = os.environ['TOKEN'].upper()";
+
+#[track_caller]
+fn has_only_the_placeholder(what: &str, text: &str) {
+    assert!(!text.contains(CORE), "the secret is in {what}");
+    assert!(text.contains(PLACEHOLDER), "{what} was not searched: {text:.2000}");
+}
+
+#[tokio::test]
+async fn the_host_gets_the_token_and_a_search_of_everything_else_finds_the_placeholder() {
+    needs_engine!();
+    let origin = Origin::start(&needs_variable!("ATLAS_TEST_PYTHON")).await;
+    let secret = format!("--secret=TOKEN@localhost:{}", origin.https);
+    let code = origin.fill(&format!("{HELPERS}\n{BEARER}\n{USE_AND_KEEP}"));
+    let params = json!({"name": "run_python", "arguments": {"code": code}});
+    for place in [&[][..], &["--workspace"]] {
+        let mut command = origin.atlas(&[&["mcp", "-vv", &secret], place].concat());
+        command.stderr(fs::File::create(origin.file("log")).unwrap());
+        let mut client = atlas_tests::mcp::Client::start(command.env("TOKEN", TOKEN)).await;
+        let result = client.ask("tools/call", params.clone()).await.to_string();
+        has_only_the_placeholder("the result", &result);
+        assert!(result.contains("A reply held the secret TOKEN"), "{result}");
+        let seen = origin.take_requests();
+        assert!(
+            seen.len() == 2
+                && seen.iter().all(|it| it["authorization"] == format!("Bearer {TOKEN}"))
+        );
+
+        let [id] = &client.live.containers.running().await[..] else { panic!("not one container") };
+        let as_root = ["exec", "--privileged", "--user=0", id, "python3", "-c", DUMP];
+        let dump = Command::new("docker").args(as_root).output().await.unwrap();
+        assert!(dump.status.success(), "{}", String::from_utf8_lossy(&dump.stderr));
+        let dump = String::from_utf8_lossy(&dump.stdout);
+        has_only_the_placeholder("the container", &dump);
+        assert!(dump.contains(&PLACEHOLDER.to_uppercase()), "its memory was not searched");
+        assert!(dump.contains("BEGIN CERTIFICATE") && !dump.contains("PRIVATE KEY-----"));
+        assert!(!docker(&["inspect", id]).await.contains(CORE));
+        let log = fs::read_to_string(origin.file("log")).unwrap();
+        assert!(log.contains("checked a destination") && !log.contains(CORE), "{log}");
+    }
+
+    let (script, transcript) = (Script::playing([python(&code)]).await, origin.file("transcript"));
+    let arguments = ["ask", "Call it", &secret, "--transcript", transcript.to_str().unwrap()];
+    let finished =
+        finish(script.serve(origin.atlas(&arguments).env("TOKEN", TOKEN)), "").await.success();
+    has_only_the_placeholder("the terminal", &format!("{finished:?}"));
+    has_only_the_placeholder("the transcript", &fs::read_to_string(transcript).unwrap());
+    has_only_the_placeholder(
+        "what the model was sent",
+        &json!(script.requests().await).to_string(),
+    );
+    assert_eq!(origin.take_requests().len(), 2);
+}
+
+/// `site.test` and `other.test` lead to the origin, whose certificate is good for the first only.
+fn egress(origin: &Origin, hosts: &[String]) -> Egress {
+    let ports = [origin.http, origin.https, origin.other_https];
+    let allow = |list: Allowlist, port| list.allow(&format!("127.0.0.1:{port}")).unwrap();
+    let allowlist = ports.into_iter().fold(Allowlist::new().resolver(ToLoopback), allow);
+    let add = |secrets: Secrets, host: &String| secrets.with("TOKEN", host, TOKEN).unwrap();
+    Egress::new(allowlist).secrets(hosts.iter().fold(Secrets::new(), add)).unwrap()
+}
+
+async fn run(egress: Egress, code: &str) -> RunResult {
+    let (sandbox, _) = engine::sandbox(|builder| builder.egress(egress)).await;
+    let run = sandbox.run(Request::new(format!("{HELPERS}\n{BEARER}\n{code}"))).await.unwrap();
+    sandbox.shutdown().await;
+    assert!(!format!("{run:?}").contains(CORE));
+    run
+}
+
+#[tokio::test]
+async fn the_value_goes_to_its_own_host_alone_whatever_a_redirect_or_a_header_says() {
+    needs_engine!();
+    let origin = Origin::start(&needs_variable!("ATLAS_TEST_PYTHON")).await;
+    let own = format!("site.test:{}", origin.https);
+    let code = format!(
+        r"import ssl
+get('https://{own}/redirect?$OTHER/hello', Authorization=bearer)
+get('https://{own}/redirect?$HTTP/hello', Authorization=bearer)
+get('$OTHER/redirect?https://{own}/hello', Authorization=bearer)
+get('$OTHER/hello', Authorization=bearer, Host='{own}')
+get('$HTTP/hello', Authorization=bearer, Host='{own}')
+get('$HTTPS/hello', Authorization=bearer, Host='{own}')
+get('https://{own}/hello', Authorization=bearer, Host='other.test')
+tunnel, careless = connect('CONNECT {own} HTTP/1.1'), ssl._create_unverified_context()
+tunnel.recv(200)
+tunnel = careless.wrap_socket(tunnel, server_hostname='other.test')
+for line in ['GET $OTHER/hello', 'GET /hello', 'CONNECT 127.0.0.1:1']:
+    tunnel.sendall(f'{{line}} HTTP/1.1\r\nHost: other.test\r\nAuthorization: {{bearer}}\r\n\r\n'.encode())
+    reply = __import__('http').client.HTTPResponse(tunnel)
+    reply.begin(), reply.read(), print(reply.status)"
+    );
+    let egress = egress(&origin, std::slice::from_ref(&own)).trust(origin.authority()).unwrap();
+    let run = run(egress, &origin.fill(&code)).await;
+    assert_eq!(run.stdout(), "200\n200\n400\n", "{run:?}");
+    let seen = origin.take_requests();
+    let (with, without): (Vec<_>, Vec<_>) =
+        seen.iter().partition(|it| it.to_string().contains(CORE));
+    assert!(with.iter().all(|it| it["port"] == origin.https && it["host"] == own), "{with:?}");
+    assert!(without.iter().all(|it| it["authorization"] == format!("Bearer {PLACEHOLDER}")));
+    assert_eq!((with.len(), without.len()), (6, 6), "{seen:#?}");
+    assert_eq!(with[4]["from"], with[5]["from"], "the connection to the site is kept");
+}
+
+#[tokio::test]
+async fn a_host_that_cannot_prove_itself_is_sent_nothing() {
+    needs_engine!();
+    let origin = Origin::start(&needs_variable!("ATLAS_TEST_PYTHON")).await;
+    let stranger = Origin::start(&needs_variable!("ATLAS_TEST_PYTHON")).await;
+    for (name, trusted, why) in [
+        ("site.test", &stranger, "name that with `trust`"),
+        ("other.test", &origin, "alternative names"),
+    ] {
+        let host = format!("{name}:{}", origin.https);
+        let code = format!("get('https://{host}/hello', Authorization=bearer)");
+        let run = run(egress(&origin, &[host]).trust(trusted.authority()).unwrap(), &code).await;
+        assert_eq!(codes(&run), ["egress_certificate"], "{run:?}");
+        assert!(run.error().unwrap().contains("502") && run.notes()[0].contains(why), "{run:?}");
+    }
+    assert!(origin.take_requests().is_empty());
+}
+
+#[tokio::test]
+async fn only_a_host_with_a_secret_is_intercepted_and_its_replies_are_clean_and_whole() {
+    needs_engine!();
+    let origin = Origin::start(&needs_variable!("ATLAS_TEST_PYTHON")).await;
+    let code = r"import base64, http.client, ssl
+def issuer(port):
+    tunnel = connect(f'CONNECT host.sandbox.internal:{port} HTTP/1.1')
+    tunnel.recv(200)
+    strict = ssl.create_default_context()
+    strict.verify_flags |= ssl.VERIFY_X509_STRICT
+    certificate = strict.wrap_socket(tunnel, server_hostname='host.sandbox.internal').getpeercert()
+    return certificate['issuer'][0][0][1], ssl.cert_time_to_seconds(certificate['notAfter']) < time.time() + 4 * 86400
+print(*(issuer(url.rpartition(':')[2]) for url in ['$HTTPS', '$OTHER']))
+basic = 'Basic ' + base64.b64encode(b'ada:' + os.environb[b'TOKEN']).decode()
+for site in ['$HTTPS', '$HTTP']:
+    assert get(f'{site}/drip', Authorization=basic).decode() == basic
+    assert get(f'{site}/drip', Authorization=bearer).decode() == bearer
+    assert get(f'{site}/megabytes?3') == bytes(range(256)) * 4096 * 3
+    head = urllib.request.urlopen(urllib.request.Request(f'{site}/ca.pem', method='HEAD'))
+    assert int(head.headers['Content-Length']) == len(get(f'{site}/ca.pem'))
+    with contextlib.suppress(http.client.HTTPException, OSError): print('taken as whole:', get(f'{site}/cut'))
+get('$HTTPS/hello?key=' + os.environ['TOKEN'])
+get('$HTTPS/hello', Many=os.environ['TOKEN'] * 33)";
+    let hosts = [origin.https, origin.http].map(|port| format!("127.0.0.1:{port}"));
+    let run =
+        run(egress(&origin, &hosts).trust(origin.authority()).unwrap(), &origin.fill(code)).await;
+    assert_eq!(run.stdout(), "('atlas-sandbox authority', True) ('authority', True)\n", "{run:?}");
+    assert_eq!(codes(&run), ["secret_scrubbed", "secret_not_sent", "egress_failed"], "{run:?}");
+    assert_eq!(origin.take_requests().last().unwrap()["path"], format!("/hello?key={PLACEHOLDER}"));
+}
+
+#[tokio::test]
+async fn a_secret_goes_through_a_companys_proxy_inside_tls_and_never_in_the_clear() {
+    needs_engine!();
+    let python = needs_variable!("ATLAS_TEST_PYTHON");
+    let origin = Origin::start(&python).await;
+    let folder = tempfile::tempdir().unwrap();
+    let mut intranet = Live::start(cli::peer(&python, "intranet.py").current_dir(&folder));
+    let proxy = intranet.line().await.split_once(' ').unwrap().1.to_owned();
+    // Nothing listens there, so the way is by the proxy. For plain HTTP, the origin plays one.
+    let (_port, behind) = crate::browser_network::out_of_reach();
+    let url = behind.replace("127.0.0.1", "host.sandbox.internal");
+    let code = format!(
+        "{HELPERS}\n{BEARER}\nprint(get('https://{url}/', Authorization=bearer))\nget('http://{url}/', Authorization=bearer)"
+    );
+    let mut command =
+        origin.atlas(&["run", "--json", "-c", &code, "--secret", &format!("TOKEN@{behind}")]);
+    command.env("TOKEN", TOKEN).env("SSL_CERT_FILE", folder.path().join("ca.pem"));
+    command.env("https_proxy", format!("http://127.0.0.1:{proxy}"));
+    command.env("http_proxy", format!("http://127.0.0.1:{}", origin.http));
+    let run = finish(&mut command, "").await.json();
+    assert_eq!(run["stdout"], "b'INTRANET'\n", "{run}");
+    assert_eq!(intranet.line().await, format!("{behind} None"));
+    assert!(run["notes"].to_string().contains("over plain HTTP"), "{run}");
+    assert_eq!(origin.take_requests()[0]["authorization"], format!("Bearer {PLACEHOLDER}"));
+}
