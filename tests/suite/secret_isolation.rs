@@ -6,13 +6,14 @@ use agent_tools::{Allowlist, Egress, Secrets};
 use atlas_tests::{
     cli::{self, Live, finish},
     engine::{self, docker},
+    mcp::Client,
     model::{Script, python},
     needs_engine, needs_variable,
     origin::Origin,
+    proxy::Proxy,
 };
 use sandbox_core::{Request, RunResult};
 use serde_json::json;
-use tokio::process::Command;
 
 use crate::{
     egress::{HELPERS, codes},
@@ -25,22 +26,27 @@ const CORE: &str = "9c1e77d0b2846aa1";
 const PLACEHOLDER: &str = "atlas-secret-TOKEN-placeholder";
 const BEARER: &str = "bearer = 'Bearer ' + os.environ['TOKEN']";
 
-/// Writes out every process's memory and environment, and every file that can have been written.
-const DUMP: &str = r"
-import contextlib, glob, os, sys
-write = sys.stdout.buffer.write
-for process in set(glob.glob('/proc/[0-9]*')) - {f'/proc/{os.getpid()}'}:
-    write(open(f'{process}/environ', 'rb').read())
-    memory = os.open(f'{process}/mem', os.O_RDONLY)
-    for span, rights, *_ in map(str.split, open(f'{process}/maps')):
+/// Says which of three places hold each of the `PATTERNS`.
+const SEARCH: &str = r"
+def memory():
+    own = os.open('/proc/self/mem', os.O_RDONLY)
+    for span, rights, *_ in map(str.split, open('/proc/self/maps').readlines()):
         start, end = (int(address, 16) for address in span.split('-'))
         with contextlib.suppress(OSError):
-            write(os.pread(memory, end - start, start) if rights.startswith('rw') else b'')
-for top in ['/tmp', '/dev/shm', '/var/tmp', '/workspace', '/home', '/etc']:
-    for folder, _, names in os.walk(top):
-        for path in filter(os.path.isfile, (f'{folder}/{name}' for name in names)):
-            write(open(path, 'rb').read())
-";
+            yield os.pread(own, end - start, start) if rights.startswith('rw') else b''
+def files():
+    for top in ['/tmp', '/dev/shm', '/var/tmp', '/workspace', '/home', '/etc']:
+        for folder, _, names in os.walk(top):
+            for path in filter(os.path.isfile, (f'{folder}/{name}' for name in names)):
+                with contextlib.suppress(OSError): yield open(path, 'rb').read()
+def variables():
+    return [open('/proc/self/environ', 'rb').read(), *os.environb.values()]
+[[place.__name__ for place in (memory, files, variables) if any(re.search(pattern.encode(), part) for part in place())] for pattern in PATTERNS]";
+
+/// It matches the text, without putting it where a search would find it.
+fn pattern(text: &str) -> String {
+    text.chars().map(|c| format!("[{c}]")).collect()
+}
 
 /// Uses the secret, has it sent back in each way, and keeps all of that in memory and in a file.
 const USE_AND_KEEP: &str = "
@@ -62,12 +68,14 @@ async fn the_host_gets_the_token_and_a_search_of_everything_else_finds_the_place
     let origin = Origin::start(&needs_variable!("ATLAS_TEST_PYTHON")).await;
     let secret = format!("--secret=TOKEN@localhost:{}", origin.https);
     let code = origin.fill(&format!("{HELPERS}\n{BEARER}\n{USE_AND_KEEP}"));
-    let params = json!({"name": "run_python", "arguments": {"code": code}});
     for place in [&[][..], &["--workspace"]] {
-        let mut command = origin.atlas(&[&["mcp", "-vv", &secret], place].concat());
-        command.stderr(fs::File::create(origin.file("log")).unwrap());
-        let mut client = atlas_tests::mcp::Client::start(command.env("TOKEN", TOKEN)).await;
-        let result = client.ask("tools/call", params.clone()).await.to_string();
+        let mut command = origin.atlas(&[&["mcp", "-vv", "--timeout=60", &secret], place].concat());
+        let engine = Proxy::start().await;
+        command
+            .env("DOCKER_HOST", engine.host())
+            .stderr(fs::File::create(origin.file("log")).unwrap());
+        let mut client = Client::start(command.env("TOKEN", TOKEN)).await;
+        let result = client.python(&code).await.to_string();
         has_only_the_placeholder("the result", &result);
         assert!(result.contains("A reply held the secret TOKEN"), "{result}");
         let seen = origin.take_requests();
@@ -76,14 +84,15 @@ async fn the_host_gets_the_token_and_a_search_of_everything_else_finds_the_place
                 && seen.iter().all(|it| it["authorization"] == format!("Bearer {TOKEN}"))
         );
 
+        let sought = [CORE, "PRIVATE KEY-----\n", PLACEHOLDER, &PLACEHOLDER.to_uppercase()];
+        let search = SEARCH.replace("PATTERNS", &json!(sought.map(pattern)).to_string());
+        let found = client.python(&search).await;
+        let expected = json!([[], [], ["memory", "files", "variables"], ["memory"]]);
+        assert_eq!(found["result"], expected, "{found}");
+        // The supervisor's memory cannot be read, so all that it was ever sent is searched instead.
+        assert!(engine.times_sent(PLACEHOLDER) > 0 && engine.times_sent("BEGIN CERTIFICATE") > 0);
+        assert_eq!([CORE, "PRIVATE KEY"].map(|text| engine.times_sent(text)), [0, 0]);
         let [id] = &client.live.containers.running().await[..] else { panic!("not one container") };
-        let as_root = ["exec", "--privileged", "--user=0", id, "python3", "-c", DUMP];
-        let dump = Command::new("docker").args(as_root).output().await.unwrap();
-        assert!(dump.status.success(), "{}", String::from_utf8_lossy(&dump.stderr));
-        let dump = String::from_utf8_lossy(&dump.stdout);
-        has_only_the_placeholder("the container", &dump);
-        assert!(dump.contains(&PLACEHOLDER.to_uppercase()), "its memory was not searched");
-        assert!(dump.contains("BEGIN CERTIFICATE") && !dump.contains("PRIVATE KEY-----"));
         assert!(!docker(&["inspect", id]).await.contains(CORE));
         let log = fs::read_to_string(origin.file("log")).unwrap();
         assert!(log.contains("checked a destination") && !log.contains(CORE), "{log}");
