@@ -8,7 +8,7 @@ use std::{
 use tokio::task::JoinSet;
 
 pub(crate) use super::journal::Mark;
-use super::{Gateway, Passage, journal::Journal};
+use super::{Gateway, HOST_NAME, Passage, journal::Journal};
 use crate::{
     Error, Message, Setting,
     api::{environment::Environment, result::WordedNote},
@@ -61,6 +61,17 @@ pub(crate) fn strayed(has_gateway: bool) -> WordedNote {
     let message = Message::from("The sandbox has no network. Pass data in as input or files.")
         .advise(" To let it reach a host, name that with {}.", [Setting::ALLOW]);
     WordedNote { code: "no_network", message }
+}
+
+/// The note on a connection to a port of the sandbox's own that was refused.
+pub(crate) fn nothing_listens() -> WordedNote {
+    let text = format!(
+        "Here `localhost` is the sandbox itself. The user's machine is {HOST_NAME}, at the ports \
+         that the user has allowed."
+    );
+    let message =
+        Message::from(text).advise(" {} allows one.", [Setting::ALLOW.to("localhost:PORT")]);
+    WordedNote { code: "nothing_listens", message }
 }
 
 #[derive(Clone)]

@@ -86,7 +86,8 @@ pub(crate) async fn observe(
     let authorities = authorities_owed(guest, program);
     let for_worker = order::for_worker(program, authorities.as_deref());
     let services = Services::start(&guest.container.link.lanes, program);
-    let order = Order::run(program, for_worker.iter().map(Bytes::len).sum(), services.order);
+    let order =
+        Order::run(program, for_worker.iter().map(Bytes::len).sum(), services.order.as_ref());
     let interrupt = pin!(interrupt.fuse());
     let lane = guest.container.link.open(&order);
     let mut exchange = Exchange { lane, program, services, interrupt };

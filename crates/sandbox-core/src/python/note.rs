@@ -15,7 +15,7 @@ use crate::{
     Limits, Message, Setting,
     api::result::WordedNote,
     backend::{OPEN_FILES, Scratch},
-    gateway::{HOST_NAME, access::strayed},
+    gateway::access::{nothing_listens, strayed},
     text::thousands,
 };
 
@@ -271,14 +271,7 @@ impl Claim {
                 Setting::MEMORY,
             ),
             Self::NoNetwork => strayed(has_gateway),
-            Self::NothingListens => note(
-                "nothing_listens",
-                Message::from(format!(
-                    "Here `localhost` is the sandbox itself. The user's machine is {HOST_NAME}, at \
-                     the ports that the user has allowed."
-                ))
-                .advise(" {} allows one.", [Setting::ALLOW.to("localhost:PORT")]),
-            ),
+            Self::NothingListens => nothing_listens(),
             Self::NoStdin => note(
                 "no_stdin",
                 Message::from("Standard input has no more to read.")

@@ -45,7 +45,7 @@ pub(crate) enum Order<'a> {
         /// The room that those take in scratch.
         file_bytes: u64,
         with_contents: bool,
-        services: Option<Services>,
+        services: Option<&'a Services>,
     },
     Read {
         path: &'a str,
@@ -74,7 +74,7 @@ impl<'a> Order<'a> {
     pub(crate) fn run(
         program: &'a Program,
         worker_bytes: usize,
-        services: Option<Services>,
+        services: Option<&'a Services>,
     ) -> Self {
         Self::Run {
             lifetime: program.lifetime,

@@ -43,7 +43,7 @@ impl Services {
             tasks.spawn(calls.serve(acceptor));
             door
         });
-        let order = (!tasks.is_empty()).then(|| order::Services {
+        let order = (!tasks.is_empty()).then_some(order::Services {
             proxy,
             proxy_port: PROXY_PORT,
             calls: for_calls,

@@ -8,7 +8,7 @@ use super::client::Client;
 use crate::{
     Limits, Message, Setting,
     backend::Scratch,
-    gateway::access::{Mark, strayed},
+    gateway::access::{Mark, nothing_listens, strayed},
 };
 
 const SIGKILL: i32 = 9;
@@ -23,6 +23,8 @@ pub(super) struct Observed {
     out_of_processes: bool,
     #[serde(default)]
     strayed: bool,
+    #[serde(default)]
+    was_refused: bool,
     full_folders: Vec<String>,
 }
 
@@ -45,7 +47,11 @@ impl Exit {
         let access = client.access.as_ref();
         let of_gateway = access.zip(since).map(|(access, mark)| access.notes_since(mark));
         let stray = seen.strayed.then(|| strayed(access.is_some()));
-        let on_connections = stray.into_iter().chain(of_gateway.into_iter().flatten());
+        // A command that waits for a server of its own is refused too, and then succeeds.
+        let is_lost = seen.was_refused && seen.wait_status != 0 && access.is_some();
+        let refused = is_lost.then(nothing_listens);
+        let on_connections =
+            stray.into_iter().chain(refused).chain(of_gateway.into_iter().flatten());
         let mut full_folders = Scratch::Executable.folders().to_vec();
         full_folders.retain(|folder| seen.full_folders.iter().any(|full| full == folder));
         Self {

@@ -15,7 +15,7 @@ STARVING_FAULTS = 20
 INIT_NAME = b"init:"
 SNMP = "/proc/net/snmp"
 # Columns of that. Without a name server, a look-up goes to a port of loopback that nobody has.
-OUT_NO_ROUTES, NO_PORTS = 11, 1
+OUT_NO_ROUTES, NO_PORTS, ATTEMPT_FAILS = 11, 1, 6
 
 
 class Counter:
@@ -107,24 +107,25 @@ class Meters:
 
 
 class Strays:
-    """Attempts to connect, or to look a name up, that had nowhere to go. Any program's count."""
+    """Attempts to connect, or to look a name up, that came to nothing. Any program's count."""
 
     def __init__(self) -> None:
         self.fd = os.open(SNMP, os.O_RDONLY) if os.access(SNMP, os.R_OK) else -1
-        self.seen = self.count()
+        self.seen = self.counts()
 
-    def count(self) -> int:
+    def counts(self) -> tuple[int, int]:
         if self.fd < 0:
-            return 0
+            return 0, 0
         # Each protocol has a line of names, and then one of numbers.
         table = os.pread(self.fd, 8192, 0)
-        ip, udp = table.partition(b"\nIp: ")[2], table.rpartition(b"\nUdp: ")[2]
-        return int(ip.split(None, 12)[OUT_NO_ROUTES]) + int(udp.split(None, 2)[NO_PORTS])
+        ip = table.partition(b"\nIp: ")[2].split(None, 12)
+        tcp, udp = (table.rpartition(name)[2].split(None, 7) for name in (b"\nTcp: ", b"\nUdp: "))
+        return int(ip[OUT_NO_ROUTES]) + int(udp[NO_PORTS]), int(tcp[ATTEMPT_FAILS])
 
-    def have_risen(self) -> bool:
-        """Since this was last asked."""
-        before, self.seen = self.seen, self.count()
-        return self.seen > before
+    def news(self) -> tuple[bool, bool]:
+        """Whether any had nowhere to go, and any was refused, since this was last asked."""
+        before, self.seen = self.seen, self.counts()
+        return self.seen[0] > before[0], self.seen[1] > before[1]
 
 
 class SharedMeters(Meters):

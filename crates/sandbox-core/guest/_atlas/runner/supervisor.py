@@ -122,7 +122,7 @@ class Supervisor:
         counts_before = self.counts
         account = self.observe(watch, halt)
         is_short = not watch.usage or halt.at - watch.usage.began < TOO_SHORT_TO_CONNECT_S
-        if not is_short and self.strays.have_risen():
+        if not is_short and self.strays.news()[0]:
             account["strayed"] = True
         if is_spoilt := watch.timed_out or self.counts != counts_before:
             account["spoilt"] = True
@@ -133,7 +133,7 @@ class Supervisor:
         self.end(account)
         self.go_on(order, halt, is_reusable)
         if is_short:
-            self.strays.have_risen()
+            self.strays.news()
 
     def open_relay(self, services: dict[str, Any]) -> None:
         relay = self.host.relay = Relay(self.host.link, self.buffer)

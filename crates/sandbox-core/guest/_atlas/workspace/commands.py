@@ -190,12 +190,14 @@ class Commands:
         for output in command.outputs:
             output.mark_exit()
         before, now = command.counts_before, self.resources.counts()
+        strayed, was_refused = self.resources.strays.news()
         command.exit = {
             "wait_status": status,
             "timed_out": command.timed_out,
             "duration_us": int((monotonic() - command.began) * 1e6),
             "out_of_memory": now[0] > before[0],
             "out_of_processes": now[1] > before[1],
-            "strayed": self.resources.strays.have_risen(),
+            "strayed": strayed,
+            "was_refused": was_refused,
             "full_folders": self.resources.full_folders(),
         }
