@@ -35,6 +35,9 @@ class Site(http.server.SimpleHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
+    def do_PUT(self):
+        self.reply(b"too large", 413, Connection="close")
+
     def do_POST(self):
         self.reply(hashlib.sha256(self.rfile.read(int(self.headers["Content-Length"]))).digest())
 
@@ -50,7 +53,7 @@ class Site(http.server.SimpleHTTPRequestHandler):
         elif path == "/redirect":
             self.reply(status=302, Location=query)
         elif path == "/reflect":
-            body = f"{token} {urllib.parse.quote(token, safe='')} {json.dumps(token)}".encode()
+            body = f"{token} {urllib.parse.quote(token)} {json.dumps(token)}".encode()
             packed = {"Content-Encoding": "gzip"} if "gzip" in seen["accept-encoding"] else {}
             self.reply(gzip.compress(body) if packed else body, 200, token, Seen=token, **packed)
         elif path == "/drip":
@@ -58,6 +61,9 @@ class Site(http.server.SimpleHTTPRequestHandler):
             for byte in token.encode():
                 self.wfile.write(bytes([byte]))
                 time.sleep(0.005)
+        elif path == "/until-closed":
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\nwhole")
+            self.close_connection = True
         elif path == "/cut":
             self.reply(b"half", **{"Content-Length": 8})
             self.close_connection = True

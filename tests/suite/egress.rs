@@ -112,10 +112,14 @@ async fn six_clients_work_unchanged_plainly_through_a_tunnel_and_with_a_secret()
 async fn large_bodies_and_many_connections_pass_whole() {
     needs_engine!();
     let origin = Origin::start(&needs_variable!("ATLAS_TEST_PYTHON")).await;
-    let code = "import concurrent.futures, hashlib
+    let code = "import concurrent.futures, hashlib, http.client
 body = os.urandom(20 << 20)
 assert urllib.request.urlopen('$HTTPS/', body).read() == hashlib.sha256(body).digest()
 assert get('$HTTP/megabytes?20') == bytes(range(256)) * 4096 * 20
+for _ in range(5):
+    refused = http.client.HTTPConnection(os.environ['http_proxy'].removeprefix('http://'))
+    with contextlib.suppress(ConnectionError): refused.request('PUT', '$HTTP/', body)
+    assert refused.getresponse().status == 413
 with concurrent.futures.ThreadPoolExecutor(30) as pool:
     result = list(pool.map(get, ['$HTTP/hello'] * 600)).count(b'hello')";
     let egress = allowing(&[origin.http, origin.https]).trust(origin.authority()).unwrap();
@@ -172,6 +176,17 @@ async fn a_connection_that_fails_has_a_note_even_if_the_code_catches_the_error()
     assert!(said.contains(&format!("--allow localhost:{} would admit it", target.port)), "{said}");
     let said = stderr(&["--allow", &format!("host.sandbox.internal:{}", target.port)]).await;
     assert!(said.contains("cannot be reached: the site failed"), "{said}");
+    let own = url.replace("host.sandbox.internal", "localhost");
+    for (script, is_noted) in
+        [(format!("curl -s {own}"), true), (format!("! curl -s {own}"), false)]
+    {
+        let said = cli::run(&["exec", "--allow", "localhost:1", "sh", "-c", &script]).await.stderr;
+        assert_eq!(
+            said.contains("The user's machine is host.sandbox.internal"),
+            is_noted,
+            "{said}"
+        );
+    }
     let said = cli::run(&["exec", "--", "curl", "-s", &url]).await.stderr;
     assert!(said.contains("has no network") && said.contains("--allow"), "{said}");
 }

@@ -132,7 +132,10 @@ async fn calls_are_bounded_in_number_and_at_once_and_are_dropped_with_their_run(
     let stuck = Functions::new().with("stuck", move |_| {
         count.fetch_add(1, SeqCst);
         let held = held.upgrade();
-        async move { Ok(pending::<()>().await).inspect(|()| drop(held)) }
+        async move {
+            let _held = held;
+            pending::<Result<(), FunctionError>>().await
+        }
     });
     let code = "import threading, time
 for _ in range(30): threading.Thread(target=stuck, daemon=True).start()

@@ -163,6 +163,21 @@ for line in ['GET $OTHER/hello', 'GET /hello', 'CONNECT 127.0.0.1:1']:
 }
 
 #[tokio::test]
+async fn secrets_for_one_port_work_together_however_each_spells_loopback() {
+    needs_engine!();
+    let origin = Origin::start(&needs_variable!("ATLAS_TEST_PYTHON")).await;
+    let add = |secrets: Secrets, (name, host)| {
+        secrets.with(name, &format!("{host}:{}", origin.http), &format!("value-{name}")).unwrap()
+    };
+    let hosts = [("TOKEN", "localhost"), ("B", "127.0.0.1"), ("C", "host.sandbox.internal")];
+    let egress = Egress::new(Allowlist::new()).secrets(hosts.into_iter().fold(Secrets::new(), add));
+    let code =
+        "get('$HTTP/hello', Keys=' '.join(os.environ[name] for name in ['TOKEN', 'B', 'C']))";
+    run(egress.unwrap(), &origin.fill(code)).await;
+    assert_eq!(origin.take_requests()[0]["keys"], "value-TOKEN value-B value-C");
+}
+
+#[tokio::test]
 async fn a_host_that_cannot_prove_itself_is_sent_nothing() {
     needs_engine!();
     let origin = Origin::start(&needs_variable!("ATLAS_TEST_PYTHON")).await;
@@ -198,16 +213,23 @@ for site in ['$HTTPS', '$HTTP']:
     assert get(f'{site}/drip', Authorization=basic).decode() == basic
     assert get(f'{site}/drip', Authorization=bearer).decode() == bearer
     assert get(f'{site}/megabytes?3') == bytes(range(256)) * 4096 * 3
+    assert get(f'{site}/until-closed') == b'whole'
     head = urllib.request.urlopen(urllib.request.Request(f'{site}/ca.pem', method='HEAD'))
     assert int(head.headers['Content-Length']) == len(get(f'{site}/ca.pem'))
     with contextlib.suppress(http.client.HTTPException, OSError): print('taken as whole:', get(f'{site}/cut'))
 get('$HTTPS/hello?key=' + os.environ['TOKEN'])
+with contextlib.suppress(OSError):
+    print(get('$HTTPS/hello', Authorization='Basic ' + base64.b64encode(os.environb[b'TOKEN'] + bytes(9000)).decode()))
 get('$HTTPS/hello', Many=os.environ['TOKEN'] * 33)";
     let hosts = [origin.https, origin.http].map(|port| format!("127.0.0.1:{port}"));
     let run =
         run(egress(&origin, &hosts).trust(origin.authority()).unwrap(), &origin.fill(code)).await;
     assert_eq!(run.stdout(), "('atlas-sandbox authority', True) ('authority', True)\n", "{run:?}");
-    assert_eq!(codes(&run), ["secret_scrubbed", "secret_not_sent", "egress_failed"], "{run:?}");
+    assert_eq!(
+        codes(&run),
+        ["secret_scrubbed", "secret_not_sent", "egress_failed", "egress_failed"],
+        "{run:?}"
+    );
     assert_eq!(origin.take_requests().last().unwrap()["path"], format!("/hello?key={PLACEHOLDER}"));
 }
 

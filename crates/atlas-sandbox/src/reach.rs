@@ -1,12 +1,12 @@
 //! The flags that say which hosts code or a browser may reach, and with which secrets.
 
-use std::{env, path::Path};
+use std::{env, num::NonZeroU64, path::Path};
 
 use agent_tools::{Allowlist, Egress, Secrets};
 use clap::Args;
 use sandbox_core::Limits;
 
-use crate::{args::count, failure::Failure, text::Reader};
+use crate::{failure::Failure, text::Reader};
 
 #[derive(Debug, Args)]
 pub(crate) struct AllowArgs {
@@ -60,7 +60,7 @@ pub(crate) struct EgressArgs {
     pub(crate) secrets: SecretArgs,
 
     /// How much one run or workspace may send to those hosts and receive from them
-    #[arg(long, value_name = "MB", default_value_t = Egress::MAX_TRANSFER_MB, value_parser = count, allow_negative_numbers = true)]
+    #[arg(long, value_name = "MB", default_value_t = Egress::MAX_TRANSFER_MB, value_parser = above_zero, allow_negative_numbers = true)]
     max_transfer: u64,
 }
 
@@ -88,6 +88,10 @@ impl EgressArgs {
         let egress = egress.secrets(secrets)?;
         Ok(Some(own_authorities().await?.into_iter().try_fold(egress, Egress::trust)?))
     }
+}
+
+fn above_zero(text: &str) -> Result<u64, &'static str> {
+    text.parse().map(NonZeroU64::get).map_err(|_| "give a whole number above 0, without a unit")
 }
 
 /// The certificates that this machine's own clients are told to trust, as PEM.

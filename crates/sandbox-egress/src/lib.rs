@@ -5,6 +5,7 @@
 
 mod allowlist;
 mod egress;
+mod lenient;
 mod proxy;
 mod refusal;
 mod resolver;

@@ -141,6 +141,23 @@ mod tests {
 
     use super::*;
 
+    struct KnowsNothing;
+
+    #[async_trait::async_trait]
+    impl crate::Resolver for KnowsNothing {
+        async fn resolve(&self, _: &str) -> std::io::Result<Vec<std::net::IpAddr>> {
+            Err(std::io::ErrorKind::NotFound.into())
+        }
+    }
+
+    #[tokio::test]
+    async fn an_allowed_name_that_does_not_resolve_is_a_failure_and_no_refusal() {
+        let proxy = Proxy::new(Allowlist::new().allow("a.test").unwrap().resolver(KnowsNothing));
+        let failure = proxy.admit(&"http://a.test/".parse().unwrap()).await.unwrap_err();
+        assert!(failure.to_string().starts_with("a.test:80 cannot be reached"), "{failure}");
+        assert_eq!((Failure::from(&failure).status.as_u16(), proxy.refusals()), (502, vec![]));
+    }
+
     #[tokio::test]
     async fn each_observer_hears_once_of_each_destination() {
         let (proxy, url) = (Proxy::new(Allowlist::new()), "http://a.test/".parse().unwrap());

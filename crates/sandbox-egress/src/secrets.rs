@@ -29,7 +29,7 @@ pub(crate) struct Secret {
     host: String,
     pub(crate) admitted: Allowlist,
     pub(crate) value: String,
-    spellings: Regex,
+    pub(crate) spellings: Regex,
 }
 
 impl Secrets {
@@ -99,7 +99,8 @@ impl Secrets {
         found.map(|found| found.range()).collect()
     }
 
-    /// Puts its placeholder for each value: in any case of letters, and as URLs and JSON escape it.
+    /// Puts its placeholder for each value: in any case of letters, and as URLs, JSON and HTML
+    /// escape it.
     pub fn hide(&self, text: &str) -> String {
         let mut text = text.to_owned();
         for Secret { name, spellings, .. } in &self.0 {
@@ -131,7 +132,10 @@ fn spellings_of(c: char) -> String {
     let in_url: String = c.to_string().bytes().map(|byte| format!("%(?:25)*{byte:02x}")).collect();
     let in_json: String =
         c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\\u{unit:04x}")).collect();
-    format!(r"(?:{in_url}|{in_json}|\\?{plain})")
+    let named = [('&', "|amp"), ('<', "|lt"), ('>', "|gt"), ('"', "|quot"), ('\'', "|apos")];
+    let name = named.iter().find(|(other, _)| *other == c).map_or("", |(_, name)| name);
+    let in_html = format!("&(?:#0*{0}|#x0*{0:x}{name});", u32::from(c));
+    format!(r"(?:{in_url}|{in_json}|{in_html}|\\?{plain})")
 }
 
 impl fmt::Debug for Secrets {

@@ -16,6 +16,7 @@ use url::{Position, Url};
 
 use crate::{
     Allowlist, Refusal, Route,
+    lenient::Lenient,
     server::{Chores, Failure, Reply, text_reply},
     upstream::Upstream,
 };
@@ -70,7 +71,11 @@ impl Site {
 
     pub(crate) fn failure(&self, error: &io::Error) -> Failure {
         Failure::bad_gateway(match &self.way {
-            Way::Direct(_) => format!("the site failed: {error}; check that the site is up"),
+            Way::Direct(_) => {
+                format!(
+                    "the site failed: {error}; check that the site is up, and whether it is http or https"
+                )
+            }
             Way::Through(upstream) => format!(
                 "the proxy {} failed: {error}; check HTTP_PROXY and HTTPS_PROXY",
                 upstream.address()
@@ -166,7 +171,7 @@ pub(crate) async fn speak_http(
     let mut builder = http1::Builder::new();
     builder.preserve_header_case(true).title_case_headers(true);
     let (sender, connection) =
-        builder.handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
+        builder.handshake(TokioIo::new(Lenient(stream))).await.map_err(io::Error::other)?;
     chores.add(connection).await;
     Ok(sender)
 }

@@ -74,7 +74,9 @@ impl Egress {
     /// placeholder. That becomes the value in the headers of requests to that host, over HTTPS or
     /// to this machine's loopback, and the value becomes the placeholder in the replies.
     pub fn secrets(mut self, secrets: Secrets) -> Result<Self, Error> {
-        for key in secrets.0.iter().flat_map(Key::all_of) {
+        let keys: Result<Vec<_>, _> = secrets.0.iter().map(Key::all_of).collect();
+        let keys = keys.map_err(|_| invalid("a secret is too long to be searched for"))?;
+        for key in keys.into_iter().flatten() {
             self.allowlist.rules.push(key.rule.clone());
             self.keys.push(Arc::new(key));
         }

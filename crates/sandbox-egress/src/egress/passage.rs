@@ -1,6 +1,6 @@
 //! Decides on each request that one run makes of the proxy.
 
-use std::sync::Arc;
+use std::{cmp::Reverse, sync::Arc};
 
 use async_trait::async_trait;
 use hyper::{Request, body::Incoming};
@@ -74,7 +74,7 @@ impl Policy {
         Ok(Site::find(&self.egress.allowlist, &url).await.map_err(as_asked)?.known_as(asked))
     }
 
-    /// The code's name for this machine means whichever of ours has a secret, or else is allowed.
+    /// The code's name for this machine means whichever of ours is allowed, and has the most secrets.
     fn meant_by(&self, asked: &Url, host: &Host) -> Url {
         let Egress { keys, allowlist, .. } = &self.egress;
         let spellings = loopback::is_alias(host).then(loopback::spellings).into_iter().flatten();
@@ -82,8 +82,8 @@ impl Policy {
             let mut url = asked.clone();
             url.set_host(Some(&host.to_string())).ok().map(|()| url)
         });
-        let rank =
-            |url: &Url| (!keys.iter().any(|key| key.is_for(url)), allowlist.check(url).is_err());
+        let secrets_for = |url: &Url| keys.iter().filter(|key| key.is_for(url)).count();
+        let rank = |url: &Url| (allowlist.check(url).is_err(), Reverse(secrets_for(url)));
         urls.min_by_key(rank).unwrap_or_else(|| asked.clone())
     }
 }

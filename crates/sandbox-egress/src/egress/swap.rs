@@ -8,17 +8,20 @@ use hyper::{
     Request,
     header::{ACCEPT_ENCODING, HeaderValue},
 };
-use url::{Url, form_urlencoded};
+use regex::bytes::RegexBuilder;
+use url::Url;
 
 use super::{
     loopback,
     notes::Notes,
-    scrub::{Scrubber, Spelling},
+    scrub::{Hidden, Scrubber, Sought},
 };
 use crate::{allowlist::endpoint, rule::Rule, secrets::Secret, server::Failure};
 
 /// A value can be far longer than its placeholder.
 const MAX_PER_REQUEST: usize = 32;
+/// Of those with a secret in them. As much of the reply is held back, and searched for them.
+const MAX_BASIC_BYTES: usize = 8192;
 
 /// A secret, and one host that it is for.
 pub(super) struct Key {
@@ -26,36 +29,36 @@ pub(super) struct Key {
     pub(super) rule: Rule,
     /// It is the same in every run, so that a file or a transcript that holds it goes on working.
     pub(super) placeholder: String,
+    pub(super) hidden: Hidden,
     value: String,
 }
 
 impl Key {
-    pub(super) fn all_of(secret: &Secret) -> impl Iterator<Item = Self> {
-        secret.admitted.rules.iter().map(|rule| Self {
-            name: secret.name.clone(),
+    pub(super) fn all_of(secret: &Secret) -> Result<Vec<Self>, regex::Error> {
+        let (name, value) = (&secret.name, secret.value.trim());
+        let placeholder = format!("atlas-secret-{name}-placeholder");
+        let spellings =
+            RegexBuilder::new(secret.spellings.as_str()).case_insensitive(true).build()?;
+        let longest =
+            value.bytes().map(|byte| if byte.is_ascii_alphanumeric() { 1 } else { 7 }).sum();
+        let sought = Sought::Spellings(spellings, longest);
+        let hidden = Hidden { name: name.clone(), sought, shown: placeholder.clone() };
+        let key = |rule| Self {
+            name: name.clone(),
             rule: loopback::as_host_knows(rule),
-            placeholder: format!("atlas-secret-{}-placeholder", secret.name),
-            // A server strips a header, and would send back what no longer matched.
-            value: secret.value.trim().into(),
-        })
+            placeholder: placeholder.clone(),
+            hidden: hidden.clone(),
+            value: value.into(),
+        };
+        Ok(secret.admitted.rules.iter().map(key).collect())
     }
 
+    /// One for `localhost` is for its addresses too.
     pub(super) fn is_for(&self, url: &Url) -> bool {
-        endpoint(url).is_ok_and(|(host, port)| self.rule.admits(&host, port))
-    }
-
-    /// As it is, and as servers commonly escape it in JSON and in URLs.
-    fn spellings(&self) -> impl Iterator<Item = Spelling> {
-        let in_json = self.value.replace('\\', r"\\").replace('"', "\\\"");
-        let in_form: String = form_urlencoded::byte_serialize(self.value.as_bytes()).collect();
-        let in_path = in_form.replace('+', "%20");
-        [self.value.clone(), in_json.replace('/', r"\/"), in_json, in_form, in_path]
-            .into_iter()
-            .map(|text| self.spelling(text, &self.placeholder))
-    }
-
-    fn spelling(&self, hidden: impl Into<Vec<u8>>, shown: impl AsRef<[u8]>) -> Spelling {
-        Spelling { name: self.name.clone(), hidden: hidden.into(), shown: shown.as_ref().into() }
+        let Ok((host, port)) = endpoint(url) else { return false };
+        let [localhost, addresses @ ..] = loopback::spellings();
+        self.rule.admits(&host, port)
+            || addresses.contains(&host) && self.rule.admits(&localhost, port)
     }
 }
 
@@ -70,11 +73,11 @@ pub(super) fn put_values<B>(
     let placeholders = AhoCorasick::new(keys.iter().map(|key| &key.placeholder));
     let placeholders = placeholders.map_err(|error| failed(&error))?;
     let values: Vec<_> = keys.iter().map(|key| &key.value).collect();
-    let mut spellings: Vec<_> = keys.iter().flat_map(|key| key.spellings()).collect();
+    let mut hidden: Vec<_> = keys.iter().map(|key| key.hidden.clone()).collect();
     for found in placeholders.find_iter(&request.uri().to_string()) {
         notes.not_replaced(&keys[found.pattern()].name, "in a URL");
     }
-    let mut count = 0;
+    let (mut count, mut basic_bytes) = (0, 0);
     for header in request.headers_mut().values_mut() {
         let basic = basic_credentials(header);
         let text = basic.as_ref().map_or(header.as_bytes(), |(_, decoded)| decoded);
@@ -91,17 +94,22 @@ pub(super) fn put_values<B>(
             return Err(Failure::bad_request(why));
         }
         let mut text = placeholders.replace_all_bytes(text, &values);
-        if let Some((as_sent, _)) = basic {
+        if let Some((shown, _)) = basic {
+            basic_bytes += text.len();
+            if basic_bytes > MAX_BASIC_BYTES {
+                let why = format!("Basic credentials may be {MAX_BASIC_BYTES} bytes; send less");
+                return Err(Failure::bad_request(why));
+            }
             let encoded = BASE64_STANDARD.encode(text);
             text = format!("Basic {encoded}").into();
-            spellings.push(key.spelling(encoded, as_sent));
+            hidden.push(Hidden { name: key.name.clone(), sought: Sought::Exactly(encoded), shown });
         }
         *header = HeaderValue::from_bytes(&text).map_err(|error| failed(&error))?;
         header.set_sensitive(true);
     }
     // A compressed reply could not be searched.
     request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    Scrubber::new(spellings, notes.clone()).map_err(|error| failed(&error))
+    Ok(Scrubber::new(hidden, notes.clone()))
 }
 
 /// git and pip send a token so. Gives it encoded and decoded.
