@@ -21,6 +21,7 @@ use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, DuplexStream},
     net::{TcpListener, TcpStream},
     runtime::Runtime,
+    signal::unix::{SignalKind, signal},
     task::{JoinSet, yield_now},
 };
 use tokio_rustls::{TlsAcceptor, TlsConnector};
@@ -40,6 +41,8 @@ struct World {
 
 static WORLD: LazyLock<World> = LazyLock::new(|| {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    // A Rust program ignores this signal, but the fuzzer's `main` is not one.
+    drop(runtime.block_on(async { signal(SignalKind::pipe()) }).unwrap());
     let listeners = [(); 2].map(|()| runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap());
     let hosts = listeners.each_ref().map(|listener| listener.local_addr().unwrap().to_string());
     let site = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
@@ -48,11 +51,15 @@ static WORLD: LazyLock<World> = LazyLock::new(|| {
         .and_then(|egress| egress.trust(site.cert.pem()))
         .unwrap();
     let key = PrivatePkcs8KeyDer::from(site.signing_key.serialize_der());
-    let as_site = ServerConfig::builder().with_no_client_auth();
+    #[allow(deprecated)]
+    let ring = Arc::new(rustls::crypto::ring::default_provider());
+    let as_site = ServerConfig::builder_with_provider(ring.clone());
+    let as_site = as_site.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let as_site = as_site.with_single_cert(vec![site.cert.into()], key.into()).unwrap();
     let (mut roots, pem) = (RootCertStore::empty(), egress.authorities().unwrap());
     roots.add(CertificateDer::from_pem_slice(pem.as_bytes()).unwrap()).unwrap();
-    let as_code = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+    let as_code = ClientConfig::builder_with_provider(ring).with_safe_default_protocol_versions();
+    let as_code = as_code.unwrap().with_root_certificates(roots).with_no_client_auth();
     let (as_site, as_code) = (Arc::new(as_site).into(), Arc::new(as_code).into());
     World { runtime, listeners, hosts, egress, as_site, as_code }
 });
