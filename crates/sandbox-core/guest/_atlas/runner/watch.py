@@ -159,6 +159,8 @@ class Watch:
         # A call that follows a print is not to wait for more prints.
         is_relaying = self.relay and self.relay.connections
         if is_gathering and self.usage is not None and not is_relaying:
+            if self.relay:
+                self.relay.refresh()
             return self.control.poll(GATHER_MS)
         self.is_backed_up = self._pass_output_on()
         if self.relay:
