@@ -2,10 +2,10 @@
 
 use std::{fs, time::Duration};
 
-use agent_tools::{Allowlist, Egress};
+use agent_tools::{Allowlist, Egress, Secrets};
 use anyhow::{Context, Result, ensure};
 use atlas_tests::{cli::Live, memory_kib, origin::Origin};
-use sandbox_core::{Call, Functions, Request};
+use sandbox_core::{Call, Functions, InputFile, Limits, Request};
 use serde_json::json;
 
 use crate::{
@@ -19,7 +19,10 @@ const ONE_CALL: &str = "import time
 began = time.perf_counter()
 assert double(21) == 42
 time.perf_counter() - began";
-/// Both ways end with the same file in the sandbox.
+const TOKEN: &str = "sk-0123456789abcdef0123456789abcdef";
+const WAYS: [(&str, &str); 3] =
+    [("HTTP", "$HTTP"), ("HTTPS", "$HTTPS"), ("HTTPS with a secret", "$OTHER")];
+/// Every way ends with the same file in the sandbox.
 const DOWNLOAD: &str = "import shutil, urllib.request
 with open('data', 'wb') as file: shutil.copyfileobj(urllib.request.urlopen('URL/data'), file)";
 const CHECK: &str = "import zlib; zlib.crc32(open('data', 'rb').read())";
@@ -68,37 +71,48 @@ async fn downloads(bench: &Bench) -> Result<Vec<String>> {
     fastrand::fill(&mut data);
     sum.update(&data);
     fs::write(origin.file("data"), data)?;
-    let download =
-        |url| json!({"code": origin.fill(&format!("{}\n{CHECK}", DOWNLOAD.replace("URL", url)))});
-    let ways = [
-        ("", "--jobs=1".into(), json!({"code": CHECK, "files": [origin.file("data")]})),
-        ("HTTP", format!("--allow=localhost:{}", origin.http), download("$HTTP")),
-        ("HTTPS", format!("--allow=localhost:{}", origin.https), download("$HTTPS")),
-        (
-            "HTTPS with a secret",
-            format!("--secret=TOKEN@localhost:{}", origin.https),
-            download("$HTTPS"),
-        ),
-    ];
-    let (mut samples, mut peak_kib) = (<[Samples; 4]>::default(), 0);
+    let secret =
+        Secrets::new().with("TOKEN", &format!("localhost:{}", origin.other_https), TOKEN)?;
+    let hosts = [origin.http, origin.https].map(|port| format!("localhost:{port}"));
+    let allowlist = Allowlist::new().allow(&hosts[0])?.allow(&hosts[1])?;
+    let egress = Egress::new(allowlist).secrets(secret)?.trust(origin.authority())?;
+    let limits = Limits::default().with_memory_mb(512).with_scratch_mb(200);
+    let sandbox = bench.sandbox().limits(limits).egress(egress).build()?;
+    let codes =
+        WAYS.map(|(_, url)| origin.fill(&format!("{}\n{CHECK}", DOWNLOAD.replace("URL", url))));
+
+    let mut samples = <[Samples; 4]>::default();
     for _ in 0..bench.samples.div_ceil(3) {
-        for ((name, flag, request), samples) in ways.iter().zip(&mut samples) {
-            bench.baseline.settle(0).await?;
-            let mut command = origin.atlas(&["batch", "--memory=512", "--scratch=200", flag]);
-            let mut batch =
-                Live::start(command.env("TOKEN", "sk-0123456789abcdef0123456789abcdef"));
-            ensure!(batch.ask(&json!({"code": "42"})).await["result"] == 42);
-            let result = samples.time(async { Ok(batch.ask(request).await) }).await?;
-            ensure!(result["result"] == sum.sum(), "wrong answer: {result}");
-            if !name.is_empty() {
-                peak_kib = peak_kib.max(memory_kib(batch.child.id().context("ended")?, "VmHWM"));
-            }
-            drop(batch.stdin);
-            batch.child.wait().await?;
+        let sent = Request::new(CHECK).files(InputFile::from_path(origin.file("data"))?);
+        for (request, samples) in codes.iter().map(Request::new).chain([sent]).zip(&mut samples) {
+            sandbox.warm_up().await?;
+            bench.baseline.settle(1).await?;
+            let run = samples.time(async { Ok(sandbox.run(request).await?) }).await?;
+            ensure!(run.result::<u32>().ok() == Some(sum.sum()), "wrong answer: {run:?}");
         }
     }
-    for ((name, ..), ours) in ways.iter().zip(&samples).skip(1) {
-        row(&format!("{MEGABYTES} MB downloaded by {name}"), ours, "`--file`", &samples[0]);
+    sandbox.shutdown().await;
+    for ((name, _), ours) in WAYS.iter().zip(&samples) {
+        row(&format!("{MEGABYTES} MB downloaded by {name}"), ours, "sent as a file", &samples[3]);
     }
-    Ok(vec![format!("In those downloads the host held {} MB at most.", peak_kib.div_ceil(1024))])
+
+    let secret = format!("--secret=TOKEN@localhost:{}", origin.other_https);
+    let flags = [
+        "batch",
+        "--memory=512",
+        "--scratch=200",
+        "--allow",
+        &hosts[0],
+        "--allow",
+        &hosts[1],
+        &secret,
+    ];
+    let mut batch = Live::start(origin.atlas(&flags).env("TOKEN", TOKEN));
+    for code in codes {
+        ensure!(batch.ask(&json!({"code": code})).await["result"] == sum.sum());
+    }
+    let peak = memory_kib(batch.child.id().context("it ended")?, "VmHWM").div_ceil(1024);
+    drop(batch.stdin);
+    batch.child.wait().await?;
+    Ok(vec![format!("Through those three downloads, `batch` held {peak} MB at most.")])
 }
