@@ -22,7 +22,7 @@ time.perf_counter() - began";
 const TOKEN: &str = "sk-0123456789abcdef0123456789abcdef";
 const WAYS: [(&str, &str); 3] =
     [("HTTP", "$HTTP"), ("HTTPS", "$HTTPS"), ("HTTPS with a secret", "$OTHER")];
-/// Every way ends with the same file in the sandbox.
+/// Every way ends with the same file in the sandbox, and none brings it back.
 const DOWNLOAD: &str = "import shutil, urllib.request
 with open('data', 'wb') as file: shutil.copyfileobj(urllib.request.urlopen('URL/data'), file)";
 const CHECK: &str = "import zlib; zlib.crc32(open('data', 'rb').read())";
@@ -87,7 +87,9 @@ async fn downloads(bench: &Bench) -> Result<Vec<String>> {
         for (request, samples) in codes.iter().map(Request::new).chain([sent]).zip(&mut samples) {
             sandbox.warm_up().await?;
             bench.baseline.settle(1).await?;
-            let run = samples.time(async { Ok(sandbox.run(request).await?) }).await?;
+            let run = samples
+                .time(async { Ok(sandbox.run(request.file_contents(false)).await?) })
+                .await?;
             ensure!(run.result::<u32>().ok() == Some(sum.sum()), "wrong answer: {run:?}");
         }
     }
