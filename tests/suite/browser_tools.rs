@@ -164,7 +164,7 @@ async fn a_server_can_have_a_workspace_beside_its_browser() {
         ["\"shell\"", "\"browser_click\""].iter().all(|name| listed.to_string().contains(name))
     );
     cli::run(&["mcp", "--browser"]).await.refused(2, &["--allow"]).await;
-    for flag in [["--approve", "all"], ["--secret", "A@a.test"]] {
-        cli::run(&["mcp", flag[0], flag[1]]).await.refused(2, &["--browser"]).await;
+    for flag in ["--approve=all", "--ask-to-allow"] {
+        cli::run(&["mcp", flag]).await.refused(2, &["--browser"]).await;
     }
 }
