@@ -123,7 +123,10 @@ async fn exchange(how: u8, sent: Vec<u8>, reply: Vec<u8>) {
         .egress
         .open(None, Arc::new(|_, note| assert!(!has_value(note.to_string().as_bytes()))));
     let mut tasks = JoinSet::new();
-    tasks.spawn(async move { Ok(passage.unwrap().serve(Box::new(connection)).await) });
+    tasks.spawn(async move {
+        passage.unwrap().serve(Box::new(connection)).await;
+        Ok(())
+    });
     tasks.spawn(async move { code(lane, how % 3, &sent).await });
     for _ in 0..TURNS {
         tokio::select! {
