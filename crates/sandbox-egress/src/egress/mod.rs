@@ -110,6 +110,10 @@ impl Egress {
         self.allowlist.rules.iter().map(loopback::as_code_knows)
     }
 
+    fn has_loopback(&self) -> bool {
+        self.hosts().any(|rule| loopback::is_alias(&rule.host))
+    }
+
     fn narrowing(&self, patterns: &[String]) -> Result<Vec<Rule>, Error> {
         if patterns.len() > MAX_NARROWING_PATTERNS {
             let why = format!("`allow` may have {MAX_NARROWING_PATTERNS} hosts; name fewer");
@@ -144,7 +148,7 @@ impl Gateway for Egress {
              HTTP clients obey by themselves: {}.",
             hosts.join(", ")
         );
-        if self.hosts().any(|rule| loopback::is_alias(&rule.host)) {
+        if self.has_loopback() {
             text += &format!(" {HOST_NAME} is the user's machine; `localhost` is the sandbox.");
         }
         for key in &self.keys {
@@ -161,8 +165,7 @@ impl Gateway for Egress {
     fn variables(&self) -> Vec<(String, String)> {
         let secrets = self.keys.iter().map(|key| (key.name.clone(), key.placeholder.clone()));
         // pip takes plain HTTP from `localhost` alone, and this is the user's localhost.
-        let has_loopback = self.hosts().any(|rule| loopback::is_alias(&rule.host));
-        let pip = has_loopback.then(|| ("PIP_TRUSTED_HOST".into(), HOST_NAME.into()));
+        let pip = self.has_loopback().then(|| ("PIP_TRUSTED_HOST".into(), HOST_NAME.into()));
         secrets.chain(pip).collect()
     }
 

@@ -102,8 +102,8 @@ pub(super) fn objection(error: &io::Error) -> Option<(&'static str, bool)> {
     })
 }
 
-/// The system's verifier, with two allowances for a server on the user's own machine: a certificate
-/// for one name of loopback is good for all, and a trusted one may be its own authority.
+/// The system's verifier, with two allowances. A certificate for one name of loopback is good for
+/// all of them. And on any host, one that the user has trusted may be its own authority.
 #[derive(Debug)]
 struct Verifier {
     system: rustls_platform_verifier::Verifier,
