@@ -75,13 +75,38 @@ async fn a_full_folder_loses_no_file_and_can_be_emptied() {
 async fn files_that_fill_the_memory_can_be_removed() {
     needs_engine!();
     let workspace = start().await;
-    for _ in 0..2 {
-        let output =
-            sh(&workspace, "for to in . /tmp ~ /var/tmp; do cat /dev/zero > $to/flood; done").await;
+    for fill in [
+        "for to in . /tmp ~ /var/tmp; do cat /dev/zero > $to/flood; done",
+        "for to in . /tmp ~ /var/tmp; do cat /dev/zero > $to/flood & done; wait",
+        "for to in . /tmp; do setsid sh -c \"while :; do cat /dev/zero >> $to/flood; done\" & done; wait",
+    ] {
+        let output = sh(&workspace, fill).await;
         assert!(output.exit().out_of_memory(), "{output:?}");
+        assert!(output.exit().notes()[0].to_string().starts_with("Files filled"), "{output:?}");
         assert_eq!(workspace.fs().write("/var/tmp/more", "x").await.unwrap_err().errno(), Some(12));
-        said(&workspace, "rm -f {.,/tmp,~,/var/tmp}/flood").await;
+        count_reaches(&workspace, "cat", 0).await;
+        said(&workspace, "echo a > ~/small && rm -f {.,/tmp,~,/var/tmp}/flood").await;
     }
+}
+
+#[tokio::test]
+async fn a_step_whose_files_fill_the_memory_is_oom_and_the_next_can_remove_them() {
+    needs_engine!();
+    let (workspace, _) = engine::workspace(|limits| limits.with_memory_mb(384)).await;
+    let context = workspace.python(".");
+    let fill = "with open('flood', 'wb') as file:\n  while True: file.write(bytes(65536))";
+    assert_eq!(context.run(Request::new(fill)).await.unwrap().status(), Status::Oom);
+    assert!(context.run(Request::new("import os; os.remove('flood')")).await.unwrap().ok());
+}
+
+#[tokio::test]
+async fn a_file_that_is_sent_is_refused_before_any_command_is_killed_for_it() {
+    needs_engine!();
+    let (workspace, _) = engine::workspace(|limits| limits.with_memory_mb(128)).await;
+    said(&workspace, "sleep 900 &").await;
+    let error = workspace.fs().write_from("flood", io::repeat(0)).await.unwrap_err();
+    assert_eq!(error.errno(), Some(12));
+    count_reaches(&workspace, "sleep", 1).await;
 }
 
 #[tokio::test]

@@ -12,6 +12,9 @@ from _atlas import IS_CONTEXT, kernel
 
 # A process can leave a group that is being killed, but only by being quicker each time.
 KILLING_ROUNDS = 8
+EVERY_OTHER = -1
+# The score of all but supervisors. When memory runs out the kernel should pick one of those.
+KILL_FIRST = b"1000"
 
 
 def groups_in(session: int) -> dict[str, int]:
@@ -57,22 +60,34 @@ def kill_others() -> bool:
     """Tells whether there was any."""
     if IS_CONTEXT:
         return kill_session(os.getpid(), spared_group=os.getpid())
-    return _signal_all(kernel.SIGKILL)
+    return _signal(EVERY_OTHER, kernel.SIGKILL)
+
+
+def kill_all_but_supervisors() -> None:
+    """Those live to say what became of their workers."""
+    try:
+        pids = others()
+    except OSError:  # No descriptor is left to tell them apart with.
+        kill_others()
+        return
+    for pid in pids:
+        if kernel.read(f"{pid}/oom_score_adj", under=kernel.PROC).strip() == KILL_FIRST:
+            _signal(int(pid), kernel.SIGKILL)
 
 
 def pause_others() -> None:
     if not IS_CONTEXT:
-        _signal_all(kernel.SIGSTOP)
+        _signal(EVERY_OTHER, kernel.SIGSTOP)
 
 
 def resume_others() -> None:
     if not IS_CONTEXT:
-        _signal_all(kernel.SIGCONT)
+        _signal(EVERY_OTHER, kernel.SIGCONT)
 
 
-def _signal_all(signal: int) -> bool:
+def _signal(pid: int, signal: int) -> bool:
     try:
-        os.kill(-1, signal)
+        os.kill(pid, signal)
     except ProcessLookupError:
         return False
     return True

@@ -20,6 +20,8 @@ pub(super) struct Observed {
     timed_out: bool,
     duration_us: u64,
     out_of_memory: bool,
+    #[serde(default)]
+    full_of_files: bool,
     out_of_processes: bool,
     #[serde(default)]
     strayed: bool,
@@ -35,6 +37,7 @@ pub struct Exit {
     timed_out: bool,
     duration: Duration,
     out_of_memory: bool,
+    full_of_files: bool,
     out_of_processes: bool,
     full_folders: Vec<&'static str>,
     on_connections: Vec<Message>,
@@ -60,6 +63,7 @@ impl Exit {
             timed_out: seen.timed_out && i32::from(seen.wait_status & 0x7f) == SIGKILL,
             duration: Duration::from_micros(seen.duration_us),
             out_of_memory: seen.out_of_memory,
+            full_of_files: seen.full_of_files,
             out_of_processes: seen.out_of_processes,
             full_folders,
             on_connections: on_connections.map(|note| note.message).collect(),
@@ -103,7 +107,14 @@ impl Exit {
     pub fn notes(&self) -> Vec<Message> {
         let limits = &self.limits;
         let mut reached = Vec::new();
-        if self.out_of_memory {
+        if self.full_of_files {
+            let text = format!(
+                "Files filled the workspace's {} MB of memory, so every command was killed. \
+                 Remove some before you write more.",
+                limits.memory_mb()
+            );
+            reached.push((text, Setting::MEMORY));
+        } else if self.out_of_memory {
             let text = format!(
                 "The workspace ran out of its {} MB of memory, which files count towards, and its \
                  largest process was killed.",

@@ -131,6 +131,10 @@ class Strays:
 class SharedMeters(Meters):
     """For a workspace's PID 1."""
 
+    def count_kill(self) -> None:
+        self.own_kills += 1
+        self.announce(self.own_kills)
+
     def announce(self, kills: int) -> None:
         kernel.set_name(INIT_NAME + b"%d" % kills)
 

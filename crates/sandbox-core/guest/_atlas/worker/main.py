@@ -8,7 +8,7 @@ import sys
 from os import _exit, fstat, getpid, write
 from time import tzset
 
-from _atlas import IS_CONTEXT, kernel
+from _atlas import IS_CONTEXT, kernel, processes
 from _atlas.worker import ending, figures, imports, preloaded, streams, workdir
 from _atlas.worker.request import REQUESTS, Request, read_exactly, read_json, save_program
 from _atlas.worker.script import Script
@@ -76,8 +76,7 @@ class Worker:
         kernel.restore_signals()
         if IS_CONTEXT:
             os.setpgid(0, 0)
-        # When memory runs out the kernel should pick this process, and not the one that reports it.
-        kernel.adjust("self/oom_score_adj", b"1000")
+        kernel.adjust("self/oom_score_adj", processes.KILL_FIRST)
         os.closerange(3, REQUESTS)
         if numpy_random := preloaded.hidden.get("numpy.random"):
             numpy_random.seed()

@@ -196,6 +196,7 @@ class Commands:
             "timed_out": command.timed_out,
             "duration_us": int((monotonic() - command.began) * 1e6),
             "out_of_memory": now[0] > before[0],
+            "full_of_files": now[0] > before[0] and not self.resources.has_room_for_files(),
             "out_of_processes": now[1] > before[1],
             "strayed": strayed,
             "was_refused": was_refused,

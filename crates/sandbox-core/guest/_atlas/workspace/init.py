@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     from _atlas.link.handshake import Handshake
     from _atlas.link.lanes import Link
 
-MEMORY_INTERVAL_S = 0.05
-
 
 def main(handshake: Handshake) -> None:
     settings = handshake.settings
@@ -119,8 +117,7 @@ class Init:
         now = monotonic()
         self.commands.kill_overdue(now)
         if now >= self.next_look:
-            self.resources.look()
-            self.next_look = now + MEMORY_INTERVAL_S
+            self.next_look = now + self.resources.look()
         # A remote host can vanish without closing anything.
         if now >= self.heard_at + self.idle_s:
             os._exit(0)

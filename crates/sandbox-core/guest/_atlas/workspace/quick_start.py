@@ -9,13 +9,12 @@ import _signal  # type: ignore[import-not-found]
 import os
 
 from _atlas import kernel
+from _atlas.processes import KILL_FIRST
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from _atlas.workspace.resources import Resources
 
-# When memory runs out the kernel should pick a command, and never PID 1.
-KILL_FIRST = b"1000"
 # Python ignores these, and a program would inherit that.
 IGNORED_SIGNALS = (_signal.SIGPIPE, _signal.SIGXFSZ)
 MAX_LISTINGS = 32

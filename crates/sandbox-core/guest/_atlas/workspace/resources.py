@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-import mmap
 import os
 
-from _atlas import kernel
+from _atlas import processes
 from _atlas.runner.meters import SharedMeters, Strays
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-MAX_RESERVE = 16 << 20
 READ_AND_ENTER = 0o500
+# Killing a process frees none of the memory that files take, and with none left we could not even
+# load our own code. So commands are killed while there is still this much, or a quarter.
+MAX_MARGIN = 64 << 20
+# The nearer files are to that, the more often we look, going by this many bytes a second.
+FASTEST_WRITING = 4 << 30
+MIN_INTERVAL_S, MAX_INTERVAL_S = 0.005, 0.05
+# More than we write at a time, and than a command that has been killed still may.
+SLACK = 1 << 20
 
 
 class Resources:
@@ -25,11 +31,9 @@ class Resources:
         self.pids: int = settings["pids"]
         self.meters = SharedMeters(self.memory_bytes, settings["cpus"])
         self.strays = Strays()
-        # Killing a process frees none of the memory that files take. So once those are large, we
-        # hold some back, and let it go at the next kill: then there is enough to run `rm`.
-        self.reserve: mmap.mmap | None = None
-        self.reserve_bytes = min(MAX_RESERVE, self.memory_bytes // 16)
-        self.kills_at_reserve = 0
+        self.files_limit: int = self.memory_bytes - min(MAX_MARGIN, self.memory_bytes // 4)
+        # Files that have passed their limit may stay, but not grow.
+        self.files_allowed: int = self.files_limit
         self.meters.announce(0)
 
     def enter_workdir(self) -> None:
@@ -48,8 +52,8 @@ class Resources:
         return sum((usage.f_blocks - usage.f_bfree) * usage.f_frsize for usage in usages)
 
     def has_room_for_files(self) -> bool:
-        """Whether we can write some more without the kernel's having to kill us for it."""
-        return self.in_files() < self.memory_bytes - 4 * self.reserve_bytes
+        """Whether we can write some more, and no command be killed for it."""
+        return self.in_files() < self.files_limit - SLACK
 
     def is_short_of_memory(self) -> bool:
         return self.meters.memory.read() > self.memory_bytes * 3 // 4
@@ -60,16 +64,24 @@ class Resources:
 
     def counts(self) -> tuple[int, int]:
         """Processes killed for want of memory, and forks refused."""
-        counts = self.meters.counts()
-        if counts[0] != self.kills_at_reserve:
-            self.reserve, self.kills_at_reserve = None, counts[0]
-        return counts
+        self._keep_files_limit()
+        return self.meters.counts()
 
-    def look(self) -> None:
+    def look(self) -> float:
+        """Keeps the limits on memory, and returns the seconds until it should be called again."""
+        room = self._keep_files_limit()
         self.meters.end_starvation()
-        self.counts()
-        if self.in_files() < self.memory_bytes // 4:
-            self.reserve = None
-        elif self.reserve is None and self.has_room_for_files():
-            self.reserve = kernel.private_buffer(self.reserve_bytes)
-            self.reserve[:: mmap.PAGESIZE] = b"x" * (self.reserve_bytes // mmap.PAGESIZE)
+        return max(MIN_INTERVAL_S, min(MAX_INTERVAL_S, room / FASTEST_WRITING))
+
+    def _keep_files_limit(self) -> int:
+        """Returns the room that is left. Any command may be the one that writes."""
+        size = self.in_files()
+        if size > self.files_allowed:
+            processes.pause_others()
+            self.meters.count_kill()
+            processes.kill_all_but_supervisors()
+            processes.resume_others()
+            size = self.in_files()
+            self.files_allowed = size + SLACK
+        self.files_allowed = max(self.files_limit, min(self.files_allowed, size + SLACK))
+        return self.files_allowed - size

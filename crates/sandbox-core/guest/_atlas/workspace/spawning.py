@@ -10,7 +10,8 @@ from fcntl import ioctl
 from termios import TIOCSCTTY, TIOCSWINSZ
 
 from _atlas import kernel
-from _atlas.workspace.quick_start import IGNORED_SIGNALS, KILL_FIRST, QuickStart, search_path
+from _atlas.processes import KILL_FIRST
+from _atlas.workspace.quick_start import IGNORED_SIGNALS, QuickStart, search_path
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
