@@ -10,6 +10,10 @@ use tokio::{
 
 use crate::engine::Containers;
 
+/// For code that computes for a second or more, which other tests can slow tenfold. A test of the
+/// time limit sets its own.
+pub const AMPLE_TIME: [&str; 2] = ["--timeout", "60"];
+
 /// A program of the workspace, such as `atlas-sandbox` or `examples/quickstart`.
 pub fn program(name: &str) -> PathBuf {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {

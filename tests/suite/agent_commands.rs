@@ -129,6 +129,7 @@ async fn ask_shows_its_steps_sends_figures_and_saves_what_was_made() {
     .await;
     let mut command =
         atlas(&["ask", "Plot it.", "--input", "in.json", "--image", "data", "--out", "out"]);
+    command.args(cli::AMPLE_TIME);
     let finished = cli::finish(script.serve(&mut command).current_dir(&folder), "").await.success();
     assert_eq!(finished.stdout, "Done.\n");
     for shown in ["| plt.plot(INPUT)", "\\u{1b}[2J", "3000 tokens in, 300 out, $0.00045"] {
@@ -209,7 +210,8 @@ async fn pypis_client_can_use_the_mcp_server() {
     client.arg(path("tests/peers/mcp_client.py")).arg(cli::program("atlas-sandbox"));
     client
         .args(["mcp", "--image", "data", "--file"])
-        .arg(path("datasets/orbit/issues/issues.jsonl"));
+        .arg(path("datasets/orbit/issues/issues.jsonl"))
+        .args(cli::AMPLE_TIME);
     cli::finish(client.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()), "")
         .await
         .success();

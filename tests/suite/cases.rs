@@ -8,7 +8,8 @@ async fn check(cases: &str, flags: &[&str]) {
     command
         .current_dir(path("tests/cases"))
         .args(["check.py", cases])
-        .arg(cli::program("atlas-sandbox"));
+        .arg(cli::program("atlas-sandbox"))
+        .args(cli::AMPLE_TIME);
     let output = command.args(flags).env_remove("ATLAS_SANDBOX_IMAGE").output().await.unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
@@ -73,7 +74,7 @@ async fn notebook() {
 #[tokio::test]
 async fn analysis() {
     needs_engine!();
-    check("analysis.jsonl", &["--image", "analysis", "--memory", "1024", "--timeout", "60"]).await;
+    check("analysis.jsonl", &["--image", "analysis", "--memory", "1024"]).await;
 }
 
 #[tokio::test]

@@ -142,9 +142,8 @@ async fn files_and_figures_are_saved_and_nothing_is_overwritten() {
     fs::write(folder.path().join("n.csv"), "n\n1\n2\n").unwrap();
     let code = "import os, pandas as pd\ndf = pd.read_csv('n.csv')\nopen('sum.txt', 'w').write(str(df.n.sum()))\n\
                 os.symlink('/etc/passwd', 'link')\n_ = df.plot()";
-    let finished =
-        run_in(folder.path(), &["-c", code, "--image", "data", "--file", "n.csv", "--out", "out"])
-            .await;
+    let flags = ["-c", code, "--image", "data", "--file", "n.csv", "--out", "out"];
+    let finished = run_in(folder.path(), &[&flags[..], &cli::AMPLE_TIME].concat()).await;
     assert!(finished.success().stderr.contains("sum-2.txt (sum.txt was taken)"));
     let read = |name| fs::read(folder.path().join("out").join(name)).unwrap();
     assert_eq!([read("sum.txt"), read("sum-2.txt")], [&b"mine"[..], b"3"]);
