@@ -113,7 +113,7 @@ impl Builder<'_> {
         let packages = self.install_packages(steps, &base, target).await?;
 
         let mut text = format!(
-            "FROM {}\n{}LABEL {PYTHON_LABEL}={} {FALLBACK_LABEL}={on_fallback}\n",
+            "FROM {}\n{}LABEL {PYTHON_LABEL}={} {FALLBACK_LABEL}={on_fallback}",
             packages.id,
             dockerfile::files(steps),
             json!(python),
@@ -121,9 +121,9 @@ impl Builder<'_> {
         // A user's image has this label only if it was built on a base that has all it stands for.
         if steps.base.is_none() {
             let origin = if on_fallback { format!("packages of {system}") } else { base.name };
-            text += &format!("LABEL {BASE_LABEL}={}\n", json!(origin));
+            text += &format!(" {BASE_LABEL}={}", json!(origin));
         }
-        let image = self.run_dockerfile(name, &text, &steps.files, None).await?;
+        let image = self.run_dockerfile(name, &text, &dockerfile::context(steps), None).await?;
         (self.policy.listener)(Progress::Built(&image));
         Ok(image)
     }
@@ -259,9 +259,8 @@ fn context(
     wheels: Option<&Path>,
 ) -> io::Result<std::fs::File> {
     let mut archive = tar::Builder::new(tempfile::tempfile()?);
-    let numbered =
-        files.iter().enumerate().map(|(number, (_, text))| (number.to_string(), text.as_str()));
-    for (name, text) in numbered.chain([("Dockerfile".to_owned(), text)]) {
+    let files = files.iter().map(|(name, text)| (name.as_str(), text.as_str()));
+    for (name, text) in files.chain([("Dockerfile", text)]) {
         let mut header = tar::Header::new_gnu();
         header.set_size(text.len() as u64);
         header.set_mode(0o644);

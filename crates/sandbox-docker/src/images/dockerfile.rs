@@ -1,7 +1,9 @@
 //! A recipe as Dockerfile text, without the `FROM` line.
 //!
 //! It is two stages, each an image. Packages are slow to install and seldom change; files change
-//! with every release.
+//! with every release. Each line is a layer, which some engines take seconds to make.
+
+use std::collections::BTreeMap;
 
 use sandbox_core::backend::Steps;
 use serde_json::json;
@@ -34,10 +36,11 @@ pub(super) fn check(steps: &Steps) -> Result<(), Fault> {
             "{bad:?} is not a package; give a name, such as scipy"
         )));
     }
-    match steps.files.iter().find(|(path, _)| !path.starts_with('/')) {
-        Some((path, _)) => {
-            Err(Fault::invalid(format!("a recipe's file {path:?} must start with /")))
-        }
+    let names_a_file = |path: &str| !matches!(path.rsplit('/').next(), Some("" | "." | ".."));
+    match steps.files.iter().find(|(path, _)| !path.starts_with('/') || !names_a_file(path)) {
+        Some((path, _)) => Err(Fault::invalid(format!(
+            "a recipe's file {path:?} must start with /, and end with the file's name"
+        ))),
         None => Ok(()),
     }
 }
@@ -62,19 +65,38 @@ pub(super) fn packages(steps: &Steps) -> String {
     text += &format!("RUN {}\n", json!(["python3", "-c", COMPILE]));
     if needs_pip {
         text += "COPY wheels /wheels\n";
-        for arguments in &installs {
-            text += &run_script(PIP, arguments);
+        for (at, arguments) in installs.iter().enumerate() {
+            let tidy = if at + 1 == installs.len() { " && rm -r /wheels" } else { "" };
+            text += &run_script(&[PIP, tidy].concat(), arguments);
         }
-        text += &run_script("rm -r /wheels", &[]);
     }
     text
 }
 
-/// The build context has each of the files under its number. The command is for use by hand.
+/// The names and the texts of the recipe's files, by the folder that they go in.
+fn by_folder(steps: &Steps) -> BTreeMap<&str, BTreeMap<&str, &str>> {
+    let mut folders = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for (path, text) in &steps.files {
+        let (folder, name) = path.rsplit_once('/').unwrap_or_default();
+        folders.entry(folder).or_default().insert(name, text.as_str());
+    }
+    folders
+}
+
+/// The recipe's files as the build context has them: each folder's under that folder's number.
+pub(super) fn context(steps: &Steps) -> Vec<(String, String)> {
+    let mut files = Vec::new();
+    for (number, folder) in by_folder(steps).into_values().enumerate() {
+        files.extend(folder.iter().map(|(name, &text)| (format!("{number}/{name}"), text.into())));
+    }
+    files
+}
+
+/// The command is for use by hand.
 pub(super) fn files(steps: &Steps) -> String {
     let mut text = String::new();
-    for (number, (path, _)) in steps.files.iter().enumerate() {
-        text += &format!("COPY {}\n", json!([number.to_string(), path]));
+    for (number, folder) in by_folder(steps).into_keys().enumerate() {
+        text += &format!("COPY {}\n", json!([number.to_string(), format!("{folder}/")]));
     }
     for command in &steps.commands {
         text += &format!("RUN {}\n", json!(command));

@@ -139,7 +139,7 @@ impl Images {
         let base = given_base.as_ref().map_or(&self.policy.base, |base| &base.id);
         let inputs = pip::fingerprint(steps)?;
         let mut recipe = vec![base, debian::PACKAGES, &packages, &files, &inputs];
-        recipe.extend(steps.files.iter().map(|(_, text)| text.as_str()));
+        recipe.extend(steps.files.iter().flat_map(|(path, text)| [path.as_str(), text]));
         Ok((tag(&steps.name, &recipe), given_base))
     }
 
