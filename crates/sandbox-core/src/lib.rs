@@ -53,6 +53,7 @@ pub use python::describe::Description;
 pub use python::session::Session;
 pub use python::sessions::Sessions;
 pub use sandbox::{Sandbox, SandboxBuilder};
+pub use schedule::queue::Load;
 pub use workspace::Workspace;
 
 /// Locks a mutex whose data stays valid even if a holder panicked.

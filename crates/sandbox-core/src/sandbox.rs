@@ -19,7 +19,7 @@ use crate::{
     schedule::{
         launcher::Launcher,
         pool::{Policy, Pool},
-        queue::Queue,
+        queue::{Load, Queue},
     },
 };
 
@@ -33,8 +33,7 @@ const MAX_COUNT: usize = 1 << 20;
 #[derive(Clone)]
 pub struct Sandbox {
     executor: Arc<Executor>,
-    image: Image,
-    concurrency: usize,
+    made_by: Arc<SandboxBuilder>,
 }
 
 impl Sandbox {
@@ -46,7 +45,7 @@ impl Sandbox {
     /// Starts to make a sandbox with other settings.
     pub fn builder(backend: impl Backend) -> SandboxBuilder {
         SandboxBuilder {
-            backend: Box::new(backend),
+            backend: Arc::new(backend),
             image: Image::default(),
             limits: Limits::default(),
             mode: Mode::default(),
@@ -60,6 +59,13 @@ impl Sandbox {
             runs_per_container: 1000,
             place: Place::Container(None),
         }
+    }
+
+    /// A sandbox with the same settings and another image. It has a pool of its own, to be shut down
+    /// in its turn. The two share one queue, and one cap on sessions.
+    #[must_use]
+    pub fn with_image(&self, image: impl Into<Image>) -> Self {
+        SandboxBuilder::clone(&self.made_by).image(image).around(self.executor.queue.clone())
     }
 
     /// Runs a request. Dropping the future kills its container.
@@ -107,6 +113,11 @@ impl Sandbox {
         self.executor.describe().await
     }
 
+    /// The image that its containers start from.
+    pub fn image(&self) -> &Image {
+        &self.made_by.image
+    }
+
     /// The limits of a request that has none of its own.
     pub fn limits(&self) -> Limits {
         self.executor.settings.limits
@@ -114,7 +125,12 @@ impl Sandbox {
 
     /// How many requests run at once. The rest wait their turn.
     pub fn concurrency(&self) -> usize {
-        self.concurrency
+        self.executor.queue.concurrency
+    }
+
+    /// How busy it is now.
+    pub fn load(&self) -> Load {
+        self.executor.queue.load()
     }
 
     pub(crate) fn reuses(&self) -> bool {
@@ -131,17 +147,17 @@ impl Sandbox {
 impl fmt::Debug for Sandbox {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Sandbox")
-            .field("image", &self.image.to_string())
+            .field("image", &self.image().to_string())
             .field("limits", &self.limits())
             .finish_non_exhaustive()
     }
 }
 
 /// Settings for a [`Sandbox`].
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 #[must_use]
 pub struct SandboxBuilder {
-    backend: Box<dyn Backend>,
+    backend: Arc<dyn Backend>,
     image: Image,
     limits: Limits,
     mode: Mode,
@@ -255,6 +271,12 @@ impl SandboxBuilder {
     fn assemble(self) -> Sandbox {
         let shares = (self.backend.cpus() as f64 / self.limits.cpus()) as usize;
         let concurrency = self.concurrency.unwrap_or(shares.max(2));
+        let queue = Queue::new(concurrency, self.max_queued, self.max_sessions);
+        self.around(Arc::new(queue))
+    }
+
+    fn around(self, queue: Arc<Queue>) -> Sandbox {
+        let concurrency = queue.concurrency;
         let warm = self.warm.unwrap_or(concurrency.min(8));
         // `poll` in the guest counts milliseconds in 31 bits.
         let session_idle = self.session_idle.min(Duration::from_secs(20 * 86_400));
@@ -270,7 +292,7 @@ impl SandboxBuilder {
         };
         let at_once = (2 * (concurrency + warm)).min(32);
         let is_judging = runner.is_judging.clone();
-        let launcher = Launcher::new(self.backend, self.image.clone(), runner, at_once);
+        let launcher = Launcher::new(self.backend.clone(), self.image.clone(), runner, at_once);
         let pool = if self.reuse {
             Pool::new(launcher, Policy::Reuse, warm.max(concurrency))
         } else {
@@ -279,14 +301,13 @@ impl SandboxBuilder {
         let settings = Settings {
             limits: self.limits,
             mode: self.mode,
-            environment: self.environment,
+            environment: self.environment.clone(),
             runs_per_container: self.reuse.then_some(self.runs_per_container),
             is_judging,
-            place: self.place,
-            max_sessions: self.max_sessions,
+            place: self.place.clone(),
             session_idle,
         };
-        let executor = Executor::new(Queue::new(concurrency, self.max_queued), pool, settings);
-        Sandbox { executor: Arc::new(executor), image: self.image, concurrency }
+        let executor = Arc::new(Executor::new(queue, pool, settings));
+        Sandbox { executor, made_by: Arc::new(self) }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{Judgement, RunResult, Spelling};
+use crate::{Error, Judgement, RunResult, Spelling};
 
 /// The reply to a [`JsonRequest`](crate::JsonRequest). It serializes as what it holds.
 #[derive(Debug, Clone, Serialize)]
@@ -16,6 +16,14 @@ pub enum Answer {
 }
 
 impl Answer {
+    /// Why no code was run, if none was.
+    pub fn refusal(&self) -> Option<&Error> {
+        match self {
+            Self::Run(result) => result.refusal(),
+            Self::Judged(judgement) => judgement.refusal(),
+        }
+    }
+
     /// Words the error and the notes for one door.
     #[must_use]
     pub fn spelled(self, spelling: Spelling) -> Self {

@@ -108,6 +108,23 @@ impl JsonRequest {
         Self { reply_to, work }
     }
 
+    /// Adds what JSON cannot say, such as a listener, or refuses the request with an error.
+    #[must_use]
+    pub fn and_then(self, adjust: impl FnOnce(Request) -> Result<Request, Error>) -> Self {
+        let work = match self.work {
+            Work::Run(request) => Work::Run(request.and_then(adjust)),
+            Work::Judge(submission) => Work::Judge(submission.and_then(|submission| {
+                Ok(Submission { request: adjust(submission.request)?, ..submission })
+            })),
+        };
+        Self { work, ..self }
+    }
+
+    /// Whether it has `tests`, and so is for the judge.
+    pub fn is_submission(&self) -> bool {
+        matches!(self.work, Work::Judge(_))
+    }
+
     /// The `id` to put in the reply.
     pub fn id(&self) -> Option<&RawValue> {
         self.reply_to.id.as_deref()

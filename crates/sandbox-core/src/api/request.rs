@@ -62,6 +62,8 @@ pub struct Request {
     pub(crate) environment: Environment,
     pub(crate) allow: Option<Vec<String>>,
     pub(crate) functions: Functions,
+    pub(crate) caller: Option<Arc<str>>,
+    pub(crate) is_patient: bool,
     pub(crate) capture: bool,
     pub(crate) file_contents: Option<bool>,
     /// The contents of files are a part of the result's JSON.
@@ -86,6 +88,8 @@ impl Request {
             environment: Environment::default(),
             allow: None,
             functions: Functions::new(),
+            caller: None,
+            is_patient: false,
             capture: true,
             file_contents: None,
             fetch: false,
@@ -147,6 +151,13 @@ impl Request {
         self
     }
 
+    /// Says whose request it is. Callers get equal shares of the turns and of the queue, so a large
+    /// batch does not starve a small caller. Requests that name none count as one caller's.
+    pub fn caller(mut self, name: impl Into<String>) -> Self {
+        self.caller = Some(name.into().into());
+        self
+    }
+
     /// With `false`, takes no answer and draws no open figure, so neither can affect the verdict.
     pub fn capture(mut self, capture: bool) -> Self {
         self.capture = capture;
@@ -175,6 +186,14 @@ impl Request {
         self
     }
 
+    /// With `true`, time spent waiting for a CPU does not count towards the time limit, as in a test
+    /// of the judge. A timeout then has the note `starved` only if the code never got its time. This
+    /// does not apply to a request with host functions.
+    pub fn patient(mut self, is_patient: bool) -> Self {
+        self.is_patient = is_patient;
+        self
+    }
+
     /// Overrides the sandbox's limit on CPU time.
     pub fn cpu_limit(mut self, cpu_limit: Duration) -> Self {
         self.cpu_limit = Some(cpu_limit);
@@ -199,7 +218,8 @@ impl Request {
         self
     }
 
-    pub(crate) fn limits(&self, base: Limits) -> Limits {
+    /// Its limits, in a sandbox whose own are `base`.
+    pub fn limits(&self, base: Limits) -> Limits {
         let base = self.cpu_limit.map_or(base, |limit| base.with_cpu_limit(limit));
         base.with_timeout(self.timeout.unwrap_or(base.timeout()))
             .with_memory_mb(self.memory_mb.unwrap_or(base.memory_mb()))

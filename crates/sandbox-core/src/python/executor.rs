@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::OnceCell;
 
 use super::{
     describe::{Description, Software},
@@ -18,14 +18,14 @@ use super::{
     runner,
 };
 use crate::{
-    Error, ErrorKind, Limits, Message, Mode, Request, RunResult, Setting,
+    Error, ErrorKind, Limits, Mode, Request, RunResult,
     api::environment::Environment,
     gateway::{Gateway, access::Access},
     schedule::{guest::Guest, pool::Pool, queue::Queue},
 };
 
 /// Where the code runs, with its way out if it has one.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) enum Place {
     /// In a container of its own. Each run has its own use of the gateway.
     Container(Option<Arc<dyn Gateway>>),
@@ -67,7 +67,6 @@ pub(crate) struct Settings {
     /// Tells the [`Runner`](runner::Runner) what its next containers are likely to be for.
     pub(crate) is_judging: Arc<AtomicBool>,
     pub(crate) place: Place,
-    pub(crate) max_sessions: usize,
     pub(crate) session_idle: Duration,
 }
 
@@ -94,24 +93,23 @@ impl Settings {
 }
 
 pub(crate) struct Executor {
-    pub(super) queue: Queue,
+    pub(crate) queue: Arc<Queue>,
     pub(crate) pool: Arc<Pool>,
     pub(crate) settings: Settings,
-    session_places: Arc<Semaphore>,
     software: OnceCell<Software>,
 }
 
 impl Executor {
-    pub(crate) fn new(queue: Queue, pool: Arc<Pool>, settings: Settings) -> Self {
-        let session_places = Arc::new(Semaphore::new(settings.max_sessions));
-        Self { queue, pool, settings, session_places, software: OnceCell::new() }
+    pub(crate) fn new(queue: Arc<Queue>, pool: Arc<Pool>, settings: Settings) -> Self {
+        Self { queue, pool, settings, software: OnceCell::new() }
     }
 
     /// An error means that no code was sent. Whatever goes wrong after that is in the result.
     pub(crate) async fn run(&self, request: Request) -> Result<RunResult, Error> {
         let lifetime = if self.reuses() { Lifetime::Reuse } else { Lifetime::Once };
+        let caller = request.caller.clone();
         let program = self.settings.program(request, self.settings.limits, lifetime)?;
-        let _turn = self.unless_closed(self.queue.turn()).await?;
+        let _turn = self.unless_closed(self.queue.turn(caller)).await?;
         let mut guest = self.lease(program.limits).await?;
         let run = self.exchange(&mut guest, &program, pending());
         if !self.reuses() {
@@ -172,19 +170,10 @@ impl Executor {
         self.pool.closing().run_until_cancelled(work).await.unwrap_or_else(|| Err(Error::closed()))
     }
 
-    pub(super) fn session_place(&self) -> Result<OwnedSemaphorePermit, Error> {
-        self.session_places.clone().try_acquire_owned().map_err(|_| {
-            let most = self.settings.max_sessions;
-            let message = Message::from(format!("{most} sessions are open; close one"))
-                .advise(", or raise {}", [Setting::MAX_SESSIONS]);
-            Error::from_message(ErrorKind::Busy, message)
-        })
-    }
-
     /// Borrows a container, unless the answer is known.
     pub(crate) async fn describe(&self) -> Result<Description, Error> {
         let ask = async {
-            let _turn = self.queue.turn().await?;
+            let _turn = self.queue.turn(None).await?;
             let mut guest = self.pool.lease(self.settings.limits, true).await?;
             let software = ask_software(&mut guest).await?;
             self.pool.give_back(guest);

@@ -20,7 +20,7 @@ pub(crate) const FOR_WORKER: u8 = b'Q';
 /// Stops a step or a test, or keeps it from starting.
 pub(crate) const INTERRUPT: u8 = b'I';
 
-/// A test that waits for a CPU may take this many times its timeout, and then a little more.
+/// Patient code that waits for a CPU may take this many times its timeout, and then a little more.
 const PATIENCE_FACTOR: u32 = 10;
 const PATIENCE_BEYOND: Duration = Duration::from_secs(5);
 
@@ -124,10 +124,15 @@ struct Trust {
 
 /// The most wall time that the code can be given.
 pub(crate) fn longest(program: &Program) -> Duration {
-    match program.lifetime {
-        Lifetime::Test => PATIENCE_FACTOR * program.limits.timeout() + PATIENCE_BEYOND,
-        _ => program.limits.timeout(),
+    match program.is_patient {
+        true => PATIENCE_FACTOR * program.limits.timeout() + PATIENCE_BEYOND,
+        false => program.limits.timeout(),
     }
+}
+
+/// Whether code that timed out after waiting so long for a CPU had less than its time.
+pub(crate) fn was_denied_its_time(program: &Program, waited: Duration) -> bool {
+    program.limits.timeout() + waited > longest(program)
 }
 
 /// How long the worker may take to read and parse its request, before the code's clock starts.

@@ -54,6 +54,8 @@ pub(crate) struct Program {
     pub(crate) files: Vec<(InputFile, u64)>,
     pub(crate) mode: Mode,
     pub(crate) environment: Environment,
+    /// Waiting for a CPU does not count towards its time limit.
+    pub(crate) is_patient: bool,
     pub(crate) capture: bool,
     pub(crate) file_contents: bool,
     pub(crate) fetch: bool,
@@ -95,6 +97,8 @@ impl Program {
             files: files.collect::<Result<_, Error>>()?,
             mode,
             environment: request.environment,
+            is_patient: lifetime == Lifetime::Test
+                || (request.is_patient && request.functions.handlers.is_empty()),
             capture: request.capture && mode != Mode::Plain,
             file_contents: request.file_contents.unwrap_or(lifetime != Lifetime::Step),
             fetch: request.fetch,

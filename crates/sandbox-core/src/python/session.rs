@@ -83,7 +83,8 @@ impl Session {
         self.step(Ok(request), false).await
     }
 
-    /// A request that is refused already still takes its turn. If it `closes`, a reset follows it.
+    /// A request that is refused already still takes its turn. If it `closes`, a reset follows it,
+    /// unless the queue was full: the same step may then be sent again, and needs its state.
     pub(super) async fn step(
         &self,
         request: Result<Request, Error>,
@@ -91,8 +92,8 @@ impl Session {
     ) -> Result<RunResult, Error> {
         let standing = self.standing.clone();
         let outcome = self.in_turn(move |mut state, caller| async move {
-            state.step(request, &standing, caller).await;
-            if closes {
+            let may_come_again = state.step(request, &standing, caller).await;
+            if closes && !may_come_again {
                 state.reset();
             }
         });

@@ -119,19 +119,21 @@ impl SessionState {
         (self.held, self.record.untold) = (None, Some(Untold::Lost(loss)));
     }
 
-    /// The caller is sent an error only if no code was sent.
+    /// The caller is sent an error only if no code was sent. Returns whether the step was turned
+    /// away by a full queue, from a session that has state.
     pub(super) async fn step(
         &mut self,
         request: Result<Request, Error>,
         standing: &Standing,
         mut caller: Caller,
-    ) {
+    ) -> bool {
         let is_beginning = self.held.is_none();
         let mut outcome = match &request {
             Ok(request) => self.try_step(request, standing, &mut caller).await,
             Err(error) => Err(error.clone()),
         };
         self.last_used = Instant::now();
+        let is_busy = outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Busy);
         let hash = || request.as_ref().ok().map(hash_of);
         match &mut outcome {
             // What nobody will read stays untold.
@@ -160,6 +162,7 @@ impl SessionState {
                 |file: &OutputFile| room.checked_sub(file.size()).map(|left| room = left).is_some();
             self.unread.extend(unread.files.into_iter().filter(|_| wants_contents).filter(fits));
         }
+        is_busy && !is_beginning
     }
 
     fn add_unread(&mut self, result: &mut RunResult) {
@@ -178,7 +181,8 @@ impl SessionState {
     ) -> Result<RunResult, Error> {
         let executor = self.executor.clone();
         let limits = self.limits_for(request)?;
-        let _turn = while_wanted(&executor, caller, executor.queue.turn()).await?;
+        let turn = executor.queue.turn(request.caller.clone());
+        let _turn = while_wanted(&executor, caller, turn).await?;
         if let Some(held) = &mut self.held
             && !held.guest.is_alive().await
         {
@@ -297,7 +301,7 @@ impl SessionState {
     }
 
     async fn start(&self, limits: Limits) -> Result<Held, Error> {
-        let place = self.executor.session_place()?;
+        let place = self.executor.queue.session_place()?;
         let guest = self.executor.pool.lease(limits, false).await?;
         let expiry = AbortOnDropHandle::new(tokio::spawn(expire(self.this.clone())));
         let offered = Offered::default();

@@ -61,6 +61,11 @@ impl Sessions {
         Answer::Run(Box::new(outcome.unwrap_or_else(RunResult::from)))
     }
 
+    /// Ends the session of this name once its earlier steps have ended. That takes no turn.
+    pub async fn close(&self, name: &str) {
+        self.find(name).reset().await;
+    }
+
     /// Whether the session of this name has a container, or is running a step.
     pub fn is_open(&self, name: &str) -> bool {
         lock(&self.table).open.get(name).is_some_and(|session| dormant(session).is_none())

@@ -2,7 +2,10 @@
 
 use std::{
     ops::Deref,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use async_trait::async_trait;
@@ -29,8 +32,8 @@ pub(crate) trait Purpose: Send + Sync {
     async fn prepare(&self, guest: &mut Guest, has_time: bool) -> Result<(), Error>;
 }
 
-/// A pool's launcher owns its backend. One that starts a single container may borrow it.
-pub(crate) struct Launcher<B = Box<dyn Backend>> {
+/// A pool's launcher shares its backend. One that starts a single container may borrow it.
+pub(crate) struct Launcher<B = Arc<dyn Backend>> {
     backend: B,
     image: Image,
     purpose: Box<dyn Purpose>,

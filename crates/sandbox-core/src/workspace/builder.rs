@@ -116,14 +116,15 @@ impl WorkspaceBuilder {
     /// Makes a pool. No container starts until one is needed.
     pub fn pool(mut self, backend: impl Backend) -> Result<Workspaces, Error> {
         self.complete()?;
-        let backend: Box<dyn Backend> = Box::new(backend);
+        let places = Arc::new(Semaphore::new(self.max_open));
+        Ok(self.around(Arc::new(backend), places))
+    }
+
+    fn around(self, backend: Arc<dyn Backend>, places: Arc<Semaphore>) -> Workspaces {
         let at_once = (2 * (backend.cpus() + self.warm)).min(32);
-        let launcher = Launcher::new(backend, self.image.clone(), self.clone(), at_once);
-        Ok(Workspaces {
-            pool: Pool::new(launcher, Policy::Fresh, self.warm),
-            places: Arc::new(Semaphore::new(self.max_open)),
-            settings: self,
-        })
+        let launcher = Launcher::new(backend.clone(), self.image.clone(), self.clone(), at_once);
+        let pool = Pool::new(launcher, Policy::Fresh, self.warm);
+        Workspaces { backend, pool, places, settings: self }
     }
 
     /// Adds the gateway's variables, and checks the whole.
@@ -186,6 +187,7 @@ impl Purpose for WorkspaceBuilder {
 /// Each workspace has a new container, which is never given to another.
 #[derive(Clone)]
 pub struct Workspaces {
+    backend: Arc<dyn Backend>,
     pool: Arc<Pool>,
     places: Arc<Semaphore>,
     settings: WorkspaceBuilder,
@@ -194,13 +196,24 @@ pub struct Workspaces {
 impl Workspaces {
     /// Takes a workspace, and starts another container to be ready in its place.
     pub async fn open(&self) -> Result<Workspace, Error> {
-        let WorkspaceBuilder { limits, max_open, .. } = self.settings;
+        self.open_with(self.limits(), None).await
+    }
+
+    /// As [`open`](Self::open), with limits of its own. `allow` narrows the hosts that it may reach,
+    /// as [`Request::allow`](crate::Request::allow) does.
+    pub async fn open_with(
+        &self,
+        limits: Limits,
+        allow: Option<&[String]>,
+    ) -> Result<Workspace, Error> {
+        limits.validate()?;
+        let max_open = self.settings.max_open;
         let place = self.places.clone().try_acquire_owned().map_err(|_| {
             let message = Message::from(format!("{max_open} workspaces are open; close one"));
             let advised = message.advise(", or raise {}", [Setting::MAX_WORKSPACES]);
             Error::from_message(ErrorKind::Busy, advised)
         })?;
-        let access = Access::open(self.settings.gateway.as_ref(), None)?;
+        let access = Access::open(self.settings.gateway.as_ref(), allow)?;
         let lease = self.pool.closing().run_until_cancelled(self.pool.lease(limits, false));
         let guest = lease.await.unwrap_or_else(|| Err(Error::closed()))?;
         let ended = guest.container.link.lanes.until_ended();
@@ -222,7 +235,19 @@ impl Workspaces {
         self.pool.warm_up(self.settings.limits).await
     }
 
-    /// The limits of each workspace.
+    /// A pool with the same settings and another image, to be shut down in its turn. The two share
+    /// one cap on how many are open.
+    #[must_use]
+    pub fn with_image(&self, image: impl Into<Image>) -> Self {
+        self.settings.clone().image(image).around(self.backend.clone(), self.places.clone())
+    }
+
+    /// The image that its containers start from.
+    pub fn image(&self) -> &Image {
+        &self.settings.image
+    }
+
+    /// The limits of a workspace that has none of its own.
     pub fn limits(&self) -> Limits {
         self.settings.limits
     }

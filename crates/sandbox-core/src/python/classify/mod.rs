@@ -229,6 +229,7 @@ fn notes(
     let is_segfault = verdict.status == Status::Signal && verdict.exit_code == Some(SIGSEGV_EXIT);
     let is_starved = verdict.timed_out()
         && !end.is_past_cpu_limit(program)
+        && super::order::was_denied_its_time(program, end.waited())
         && end.waited() >= wait_worth_a_note(limits.timeout());
     let line = mail.report.as_ref().and_then(|report| report.exception.as_ref()?.line);
     let worker_lives = end.wait_status.is_none();

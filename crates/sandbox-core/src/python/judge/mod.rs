@@ -28,8 +28,9 @@ struct Trial<'a> {
 
 /// An error means that no code was sent.
 pub(crate) async fn judge(executor: &Executor, submission: Submission) -> Result<Judgement, Error> {
+    let caller = submission.request.caller.clone();
     let plan = Plan::new(submission, &executor.settings)?;
-    let _turn = executor.unless_closed(executor.queue.turn()).await?;
+    let _turn = executor.unless_closed(executor.queue.turn(caller)).await?;
     let mut trial = Trial { executor, plan, results: Vec::new(), notes: Notes::default() };
     // A test that leaves what cannot be wiped costs its container, and the rest get another.
     while !trial.is_over() {

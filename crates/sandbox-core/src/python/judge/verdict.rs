@@ -69,9 +69,9 @@ pub(super) fn of(
 fn failed(run: &RunResult, end: &End, program: &Program) -> Failure {
     let error = run.error().unwrap_or_default().to_owned();
     let raised = run.exception();
-    let needed = program.limits.timeout() + end.waited();
+    let was_denied = order::was_denied_its_time(program, end.waited());
     match run.status {
-        Status::Timeout if !end.is_past_cpu_limit(program) && needed > order::longest(program) => {
+        Status::Timeout if !end.is_past_cpu_limit(program) && was_denied => {
             let why = "the machine was too busy to give the code its time; run fewer at once";
             (Verdict::NoVerdict, why.into())
         }
