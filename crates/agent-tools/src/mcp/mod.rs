@@ -2,6 +2,8 @@
 
 mod asking;
 mod handler;
+#[cfg(feature = "mcp-http")]
+mod http;
 mod resources;
 mod startup;
 mod stdio;
@@ -12,6 +14,8 @@ use rmcp::ServiceExt;
 use sandbox_core::Spelling;
 
 pub use self::asking::AskClient;
+#[cfg(feature = "mcp-http")]
+pub use self::http::{Http, HttpReply};
 use self::{
     handler::Handler,
     startup::{Maker, Startup},
@@ -101,13 +105,28 @@ impl Server {
         Self { spelling, ..self }
     }
 
+    /// Serves many clients over streamable HTTP. Each session of the protocol has a server of its
+    /// own from `make`, until its client ends it or it has been `idle` for that long. Clients of a
+    /// revision that has no sessions all share one.
+    #[cfg(feature = "mcp-http")]
+    pub fn http(
+        make: impl Fn() -> Self + Send + Sync + 'static,
+        idle: std::time::Duration,
+    ) -> Http {
+        Http::new(move || make().handler(), idle)
+    }
+
+    fn handler(self) -> Handler {
+        let context = Context::new(self.approver, self.listeners, self.spelling);
+        Handler::new(Startup::new(self.maker), context)
+    }
+
     /// Serves on standard input and output, until the client hangs up or stops reading.
     pub async fn serve_stdio(self) -> Result<(), Error> {
         let failed = |error: &dyn fmt::Display| {
             Error::invalid(format!("MCP: {error}; this command is for an MCP client to start"))
         };
-        let context = Context::new(self.approver, self.listeners, self.spelling);
-        let handler = Handler::new(Startup::new(self.maker), context);
+        let handler = self.handler();
         let (transport, writing) = stdio::open();
         let serve = async {
             let running = handler.serve(transport).await;
