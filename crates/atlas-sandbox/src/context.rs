@@ -7,7 +7,10 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::LocalBoxFuture};
-use sandbox_core::{Image, Sandbox, SandboxBuilder, Workspace, workspace::Workspaces};
+use sandbox_core::{
+    Image, Sandbox, SandboxBuilder, Workspace,
+    workspace::{WorkspaceBuilder, Workspaces},
+};
 use sandbox_docker::{Docker, DockerBuilder};
 
 use crate::{
@@ -82,9 +85,9 @@ impl Context {
     pub(crate) async fn workspaces(
         &self,
         args: &SandboxArgs,
-        warm: usize,
+        adjust: impl FnOnce(WorkspaceBuilder) -> WorkspaceBuilder,
     ) -> Result<Workspaces, Failure> {
-        let mut builder = Workspace::builder().limits(args.limits()?).warm(warm);
+        let mut builder = Workspace::builder().limits(args.limits()?).warm(0);
         builder = builder.image(args.image().unwrap_or_else(Image::dev));
         for (name, value) in &args.variables {
             builder = builder.env(name, value);
@@ -92,7 +95,7 @@ impl Context {
         if let Some(egress) = args.reach.egress(&args.variables).await? {
             builder = builder.egress(egress);
         }
-        let workspaces = builder.pool(self.backend(args.runtime.as_deref()).await?)?;
+        let workspaces = adjust(builder).pool(self.backend(args.runtime.as_deref()).await?)?;
         let closing = workspaces.clone();
         self.on_close(async move { closing.shutdown().await });
         Ok(workspaces)

@@ -16,7 +16,7 @@ use crate::terminal;
 /// Only these are heard. Our dependencies would log code, pages and typed passwords.
 const OUR_CRATES: [&str; 4] = ["sandbox_", "agent_tools", "computer_use", "atlas_sandbox"];
 
-pub(crate) fn start(verbosity: u8) {
+pub(crate) fn start(verbosity: u8, shows_warnings: bool) {
     let wanted = match (verbosity, env::var("RUST_LOG")) {
         (0, Ok(filter)) if !filter.is_empty() => match filter.parse() {
             Ok(targets) => targets,
@@ -27,6 +27,7 @@ pub(crate) fn start(verbosity: u8) {
                 ));
             }
         },
+        (0, _) if shows_warnings => Targets::new().with_default(LevelFilter::WARN),
         (0, _) => return,
         (1, _) => Targets::new().with_default(LevelFilter::DEBUG),
         _ => Targets::new().with_default(LevelFilter::TRACE),

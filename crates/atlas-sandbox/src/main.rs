@@ -37,7 +37,7 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return commands::refuse_usage(&error),
     };
-    logging::start(cli.verbose);
+    logging::start(cli.verbose, cli.command.is_a_service());
     match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => {
             let code = runtime.block_on(run(cli));
@@ -51,9 +51,10 @@ fn main() -> ExitCode {
 
 async fn run(cli: Cli) -> ExitCode {
     let context = Context::default();
+    let obeys_signals = !cli.command.is_a_service();
     let outcome = tokio::select! {
         biased;
-        failure = interruption() => Err(failure),
+        failure = interruption(), if obeys_signals => Err(failure),
         outcome = cli.command.run(&context) => outcome,
     };
     let code = outcome.unwrap_or_else(Failure::report);

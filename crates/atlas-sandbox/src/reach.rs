@@ -90,7 +90,7 @@ impl EgressArgs {
     }
 }
 
-fn above_zero(text: &str) -> Result<u64, &'static str> {
+pub(crate) fn above_zero(text: &str) -> Result<u64, &'static str> {
     text.parse().map(NonZeroU64::get).map_err(|_| "give a whole number above 0, without a unit")
 }
 

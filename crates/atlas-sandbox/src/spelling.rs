@@ -2,10 +2,11 @@
 
 use agent_tools::settings as agent;
 use sandbox_core::{Remedy, Setting, Spelling};
+use sandbox_server::settings as server;
 
 pub(crate) const FLAGS: Spelling = Spelling::new(subject, remedy);
 
-fn flag(setting: Setting) -> Option<&'static str> {
+pub(crate) fn flag(setting: Setting) -> Option<&'static str> {
     Some(match setting {
         Setting::TIMEOUT => "--timeout",
         Setting::CPU_LIMIT => "--cpu-limit",
@@ -17,6 +18,8 @@ fn flag(setting: Setting) -> Option<&'static str> {
         Setting::PIDS => "--pids",
         Setting::MAX_OUTPUT => "--max-output",
         Setting::CONCURRENCY => "--jobs",
+        Setting::MAX_QUEUED => "--max-queued",
+        Setting::MAX_WORKSPACES => "--max-workspaces",
         Setting::MAX_SESSIONS => "--max-sessions",
         Setting::RUNS_PER_CONTAINER => "--reuse-limit",
         Setting::SESSION_IDLE => "--session-idle",
@@ -28,6 +31,14 @@ fn flag(setting: Setting) -> Option<&'static str> {
         Setting::RUNTIME => "--runtime",
         Setting::ALLOW => "--allow",
         Setting::MAX_TRANSFER => "--max-transfer",
+        server::ADDRESS => "--listen",
+        server::TOKEN => "ATLAS_SANDBOX_TOKEN",
+        server::IMAGES => "--images",
+        server::CEILING_TIMEOUT => "--ceiling-timeout",
+        server::CEILING_MEMORY => "--ceiling-memory",
+        server::CEILING_SCRATCH => "--ceiling-scratch",
+        server::CEILING_OUTPUT => "--ceiling-output",
+        server::CEILING_BODY => "--ceiling-body",
         agent::MAX_STEPS => "--max-steps",
         agent::MAX_TOKENS => "--max-tokens",
         agent::MODEL => "--model",
@@ -38,7 +49,7 @@ fn flag(setting: Setting) -> Option<&'static str> {
     })
 }
 
-fn field(setting: Setting) -> Option<&'static str> {
+pub(crate) fn field(setting: Setting) -> Option<&'static str> {
     Some(match setting {
         Setting::TIMEOUT => "timeout_s",
         Setting::CPU_LIMIT => "cpu_limit_s",

@@ -44,7 +44,7 @@ impl Check {
         let canary = planted_variable().map_err(cannot_plant)?;
         let mut check = if self.workspace {
             sandbox_core::Check::of_workspaces(
-                context.workspaces(&self.sandbox, 2).await?,
+                context.workspaces(&self.sandbox, |builder| builder.warm(2)).await?,
                 &canary,
             )?
         } else {

@@ -70,7 +70,7 @@ impl Exec {
         let mut plan = self.workspace.open(&self.files)?;
         self.patch.as_deref().map(check_patch_path).transpose()?;
         plan.patch = self.patch;
-        let workspace = context.workspaces(&self.sandbox, 0).await?.open().await?;
+        let workspace = context.workspaces(&self.sandbox, |builder| builder).await?.open().await?;
         let filled = plan.fill(&workspace).await?;
         let mut command = Command::new(&self.command).foreground();
         if !io::stdin().is_terminal() {

@@ -10,6 +10,7 @@ mod exec;
 mod image;
 mod mcp;
 mod run;
+mod serve;
 
 use std::process::ExitCode;
 
@@ -45,6 +46,7 @@ pub(crate) enum Command {
     Browse(browse::Browse),
     Computer(computer::Computer),
     Mcp(mcp::Mcp),
+    Serve(serve::Serve),
     Image(image::BuildImage),
     Clean(clean::Clean),
     /// Print a shell's completion script
@@ -66,6 +68,11 @@ pub(crate) fn refuse_usage(error: &clap::Error) -> ExitCode {
 }
 
 impl Command {
+    /// Whether it is left running, and so logs its warnings and decides what a signal means.
+    pub(crate) fn is_a_service(&self) -> bool {
+        matches!(self, Self::Serve(_))
+    }
+
     pub(crate) async fn run(self, context: &Context) -> Outcome {
         match self {
             Self::Run(command) => command.run(context).await,
@@ -76,6 +83,7 @@ impl Command {
             Self::Browse(command) => command.run().await,
             Self::Computer(command) => command.run(context).await,
             Self::Mcp(command) => command.run(context).await,
+            Self::Serve(command) => command.run(context).await,
             Self::Image(command) => command.run(context).await,
             Self::Clean(command) => command.run(context).await,
             Self::Completions { shell } => {

@@ -151,7 +151,7 @@ impl Mcp {
     }
 
     async fn served(&self, mut plan: Plan, context: &Context) -> Result<Arc<Served>, Failure> {
-        let workspaces = context.workspaces(&self.sandbox, 0).await?;
+        let workspaces = context.workspaces(&self.sandbox, |builder| builder).await?;
         if let (Some(_), Some(out)) = (&plan.repo, &plan.out) {
             plan.patch = Some(out.create_file("changes.patch")?.0);
         }
