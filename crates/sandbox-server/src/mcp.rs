@@ -16,7 +16,7 @@ use sandbox_core::{Sandbox, Spelling};
 use tokio_util::io::ReaderStream;
 
 use crate::{
-    http::body::Whole,
+    http::{body::Whole, parts::Caller},
     problem::Problem,
     state::{App, Shared},
 };
@@ -27,25 +27,28 @@ pub(crate) fn server(sandbox: Sandbox, spelling: Spelling, idle: Duration) -> Ar
 }
 
 pub(crate) fn routes(server: Arc<mcp::Http>) -> Router<Arc<Shared>> {
-    let handler =
-        async move |State(shared): App, method: Method, headers: HeaderMap, body: Whole| {
-            let Whole(bytes, room) = body;
-            let headers = headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
-            let reply = server.answer(method.as_str(), headers.collect::<Vec<_>>(), bytes).await;
-            let reply = reply.map_err(|error| Problem::invalid(error.to_string()))?;
-            // The stream of a GET is for news, and never ends, so a drain does not wait for it.
-            let held = (room, (method != Method::GET).then(|| shared.under_way.token()));
-            let pieces = ReaderStream::new(reply.body).inspect(move |_| {
-                let _until_the_end = &held;
-            });
-            let mut response = Response::builder().status(reply.status);
-            for (name, value) in reply.headers {
-                response = response.header(name, value);
-            }
-            response
-                .body(Body::from_stream(pieces))
-                .map_err(|error| Problem::invalid(error.to_string()))
-        };
+    let handler = async move |State(shared): App,
+                              Caller(caller): Caller,
+                              method: Method,
+                              headers: HeaderMap,
+                              Whole(bytes, room): Whole| {
+        let headers = headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
+        let reply =
+            server.answer(&caller, method.as_str(), headers.collect::<Vec<_>>(), bytes).await;
+        let reply = reply.map_err(|error| Problem::invalid(error.to_string()))?;
+        // The stream of a GET is for news, and never ends, so a drain does not wait for it.
+        let held = (room, (method != Method::GET).then(|| shared.under_way.token()));
+        let pieces = ReaderStream::new(reply.body).inspect(move |_| {
+            let _until_the_end = &held;
+        });
+        let mut response = Response::builder().status(reply.status);
+        for (name, value) in reply.headers {
+            response = response.header(name, value);
+        }
+        response
+            .body(Body::from_stream(pieces))
+            .map_err(|error| Problem::invalid(error.to_string()))
+    };
     let methods = MethodFilter::GET.or(MethodFilter::POST).or(MethodFilter::DELETE);
     Router::new().route("/mcp", on(methods, handler))
 }

@@ -1,6 +1,11 @@
 //! The streamable HTTP transport, for an HTTP server to put behind one of its routes.
 
-use std::{fmt, io, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    fmt, io,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
 
 use futures_util::TryStreamExt;
 use http_body_util::{BodyExt, Full};
@@ -11,10 +16,11 @@ use tokio::io::AsyncRead;
 use tokio_util::{bytes::Bytes, io::StreamReader, sync::CancellationToken};
 
 use super::handler::Handler;
-use crate::Error;
+use crate::{Error, lock};
 
 /// From this revision on, the protocol has no sessions.
 const FIRST_STATELESS: &str = "2026-07-28";
+const MAX_CALLERS: usize = 1024;
 
 type Service = StreamableHttpService<Arc<Handler>, LocalSessionManager>;
 
@@ -23,7 +29,11 @@ type Service = StreamableHttpService<Arc<Handler>, LocalSessionManager>;
 /// It checks neither who is asking nor from where: the HTTP server has to, and to bound the body.
 pub struct Http {
     with_sessions: Service,
-    stateless: Service,
+    /// Each stateless caller's handler, and when it last asked.
+    callers: Mutex<HashMap<String, (Arc<Handler>, Instant)>>,
+    make: Arc<dyn Fn() -> Handler + Send + Sync>,
+    config: StreamableHttpServerConfig,
+    idle: Duration,
     closing: CancellationToken,
 }
 
@@ -47,17 +57,33 @@ impl Http {
             .with_cancellation_token(closing.clone());
         let mut sessions = LocalSessionManager::default();
         sessions.session_config.keep_alive = Some(idle);
-        let shared = Arc::new(make());
-        Self {
-            stateless: Service::new(move || Ok(shared.clone()), Arc::default(), config.clone()),
-            with_sessions: Service::new(move || Ok(Arc::new(make())), sessions.into(), config),
-            closing,
-        }
+        let make = Arc::new(make);
+        let for_session = make.clone();
+        let for_session = move || Ok(Arc::new(for_session()));
+        let with_sessions = Service::new(for_session, sessions.into(), config.clone());
+        Self { with_sessions, callers: Mutex::default(), make, config, idle, closing }
     }
 
-    /// This fails only if the method or a header is not valid HTTP.
+    fn stateless(&self, caller: &str) -> Service {
+        let (mut callers, now) = (lock(&self.callers), Instant::now());
+        // It outlasts its sessions, so that a caller who comes back is told of their loss.
+        let kept_for = self.idle.saturating_mul(4);
+        callers.retain(|_, (handler, at)| now - *at < kept_for || Arc::strong_count(handler) > 1);
+        if callers.len() >= MAX_CALLERS && !callers.contains_key(caller) {
+            let oldest = callers.values().map(|(_, at)| *at).min();
+            callers.retain(|_, (_, at)| Some(*at) != oldest);
+        }
+        let entry = callers.entry(caller.into()).or_insert_with(|| ((self.make)().into(), now));
+        entry.1 = now;
+        let handler = entry.0.clone();
+        Service::new(move || Ok(handler.clone()), Arc::default(), self.config.clone())
+    }
+
+    /// `caller` keeps apart the clients of a revision that has no sessions. This fails only if the
+    /// method or a header is not valid HTTP.
     pub async fn answer<'a>(
         &self,
+        caller: &str,
         method: &str,
         headers: impl IntoIterator<Item = (&'a str, &'a [u8])>,
         body: Vec<u8>,
@@ -70,7 +96,7 @@ impl Http {
         let request = request.map_err(|error| Error::invalid(format!("MCP: {error}")))?;
         let revision = request.headers().get("mcp-protocol-version");
         let service = match revision.is_some_and(|revision| *revision >= FIRST_STATELESS) {
-            true => &self.stateless,
+            true => &self.stateless(caller),
             false => &self.with_sessions,
         };
         let (head, body) = service.handle(request).await.into_parts();

@@ -106,8 +106,8 @@ impl Server {
     }
 
     /// Serves many clients over streamable HTTP. Each session of the protocol has a server of its
-    /// own from `make`, until its client ends it or it has been `idle` for that long. Clients of a
-    /// revision that has no sessions all share one.
+    /// own from `make`, until its client ends it or it has been `idle` for that long. In a revision
+    /// that has no sessions, each [caller](Http::answer) has one.
     #[cfg(feature = "mcp-http")]
     pub fn http(
         make: impl Fn() -> Self + Send + Sync + 'static,
