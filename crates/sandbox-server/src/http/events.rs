@@ -61,6 +61,7 @@ pub(crate) async fn respond<T: Serialize, F>(
 where
     F: Future<Output = Result<T, Problem>> + Send + 'static,
 {
+    #[expect(clippy::disallowed_methods, reason = "`push` and `send` each have a bound")]
     let (items, mut coming) = mpsc::unbounded_channel();
     let work = work(Events { items: items.clone(), backlog: Arc::new(Semaphore::new(BACKLOG)) });
     // In a task of its own, it gives up its turn on time even if the caller stops reading.
