@@ -1,5 +1,7 @@
 //! Our images, and one laid out like the official Python image.
 
+use std::{panic::resume_unwind, path::Path, thread};
+
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
@@ -17,8 +19,12 @@ ENV PATH=/usr/local/bin:/usr/local/sbin:/usr/sbin:/usr/bin:/sbin:/bin LANG=C.UTF
 CMD ["python3"]
 "#;
 
-/// Returns the name of the plain image.
-pub(crate) fn build(sh: &Shell, python: &str) -> Result<String> {
+/// Returns the name of the plain image, and what `meanwhile` does. A build keeps only one core busy.
+pub(crate) fn build_while<T>(
+    sh: &Shell,
+    python: &str,
+    meanwhile: impl FnOnce() -> Result<T>,
+) -> Result<(String, T)> {
     cmd!(sh, "docker version")
         .quiet()
         .ignore_stdout()
@@ -26,7 +32,17 @@ pub(crate) fn build(sh: &Shell, python: &str) -> Result<String> {
         .context("start Docker, and try again")?;
     // The same selection as the tests', so that they find everything built.
     crate::cargo(sh).args(["build", "--workspace", "--bins", "--examples"]).run()?;
-    let binary = crate::target(sh).join("debug/atlas-sandbox");
+    // Another build may replace the original.
+    let binary = crate::target(sh).join("debug/atlas-sandbox-for-images");
+    sh.copy_file(binary.with_file_name("atlas-sandbox"), &binary)?;
+    thread::scope(|scope| {
+        let building = scope.spawn(|| build(&Shell::new()?, &binary, python));
+        let done = meanwhile();
+        Ok((building.join().unwrap_or_else(|panic| resume_unwind(panic))?, done?))
+    })
+}
+
+fn build(sh: &Shell, binary: &Path, python: &str) -> Result<String> {
     let ours = cmd!(sh, "{binary} image python").read()?;
     for image in ["data", "dev", "analysis", "browser"] {
         cmd!(sh, "{binary} image {image}").run()?;

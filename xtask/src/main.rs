@@ -2,12 +2,15 @@
 
 mod api;
 mod images;
+mod python;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Parser;
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell, cmd};
+
+use crate::python::Installed;
 
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -26,6 +29,11 @@ enum Task {
         #[arg(long, default_value = "3.12")]
         python: String,
     },
+    /// Build the wheel, and run only its tests and the server's; the arguments are pytest's
+    PythonTests {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Run rustfmt, clippy, rustdoc, ruff and mypy, and check the released API
     Lint,
     /// Check that the libraries still have all of their released API
@@ -42,6 +50,11 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Do the same to a server, with 256 callers
+    SoakServer {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
 }
 
 fn main() -> Result<()> {
@@ -49,30 +62,37 @@ fn main() -> Result<()> {
     let invoked_in = sh.current_dir();
     sh.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
     match Task::parse() {
-        Task::Images { python } => images::build(&sh, &python).map(drop),
-        Task::IsolationTests => test(&sh, "3.12", &["--test", "suite", "isolation::"]),
-        Task::Test { python } => test(&sh, &python, &[]),
+        Task::Images { python } => images::build_while(&sh, &python, || Ok(())).map(drop),
+        Task::IsolationTests => rust_tests(&sh, &["--test", "suite", "isolation::"]),
+        Task::Test { python } => all_tests(&sh, &python),
+        Task::PythonTests { arguments } => {
+            images::build_while(&sh, "3.12", || Installed::new(&sh))?.1.test(&sh, &arguments)
+        }
         Task::Lint => lint(&sh),
         Task::Api => api::check(&sh),
         Task::RecordRelease => {
             api::record(&sh)?;
             sh.set_var("ATLAS_RECORD_RELEASE", "1");
-            test(&sh, "3.12", &["--test", "suite", "released::", "--", "--skip", "a_break"])
+            rust_tests(&sh, &["--test", "suite", "released::", "--", "--skip", "a_break"])
         }
         Task::Bench { arguments } => measure(&sh, &invoked_in, "bench", &arguments),
         Task::Soak { arguments } => measure(&sh, &invoked_in, "soak", &arguments),
+        Task::SoakServer { arguments } => {
+            let python = python_with_release(&sh)?;
+            Ok(cmd!(sh, "{python} tests/soak/server.py {arguments...}").run()?)
+        }
     }
 }
 
 /// `cargo run` sets variables that some build scripts watch, so passing them on would rebuild.
-fn cargo(sh: &Shell) -> xshell::Cmd<'_> {
+fn outside_cargo(command: Cmd<'_>) -> Cmd<'_> {
     let ours =
         |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
-    let mut cargo = sh.cmd("cargo");
-    for name in std::env::vars().map(|(name, _)| name).filter(ours) {
-        cargo = cargo.env_remove(name);
-    }
-    cargo
+    std::env::vars().map(|(name, _)| name).filter(ours).fold(command, Cmd::env_remove)
+}
+
+fn cargo(sh: &Shell) -> Cmd<'_> {
+    outside_cargo(sh.cmd("cargo"))
 }
 
 fn target(sh: &Shell) -> PathBuf {
@@ -86,42 +106,40 @@ fn libraries(sh: &Shell) -> Result<Vec<PathBuf>> {
     Ok(folders)
 }
 
-/// Installs the pinned Python tools into a folder under `target`, and returns their `bin`.
-fn python_tools(sh: &Shell, name: &str) -> Result<PathBuf> {
-    let requirements = format!("tests/requirements/{name}.txt");
-    let folder = target(sh).join("python").join(name);
-    let (wanted, installed) = (sh.read_file(&requirements)?, folder.join("installed.txt"));
-    if sh.read_file(&installed).ok().as_ref() != Some(&wanted) {
-        let advice = "the tests need python3 with venv (on Debian, the package python3-venv)";
-        cmd!(sh, "python3 -m venv {folder}").run().context(advice)?;
-        cmd!(sh, "{folder}/bin/python -m pip install --quiet -r {requirements}").run()?;
-        sh.write_file(installed, wanted)?;
-    }
-    Ok(folder.join("bin"))
-}
-
-fn test(sh: &Shell, python: &str, selection: &[&str]) -> Result<()> {
-    sh.set_var("ATLAS_TEST_PLAIN_IMAGE", images::build(sh, python)?);
-    let python = python_tools(sh, "test")?.join("python");
-    // Only MiniWoB++'s pages are wanted, and not the packages that it depends on.
-    let pages = target(sh).join("python/miniwob");
-    if !pages.exists() {
-        cmd!(sh, "{python} -m pip install --quiet --no-deps --target {pages} miniwob==1.1.0")
-            .run()?;
-    }
+/// Installs and builds what the Rust tests need, but for the images.
+fn prepare_rust_tests(sh: &Shell) -> Result<()> {
+    let python = python::tools(sh, "test")?.join("python");
+    let pages = python::unpacked(sh, &python, "miniwob", "1.1.0")?;
     sh.set_var("ATLAS_TEST_MINIWOB", pages.join("miniwob/html"));
     sh.set_var("ATLAS_TEST_PYTHON", python);
-    sh.set_var("ATLAS_REQUIRE_DOCKER", "1");
-    Ok(cargo(sh).args(["test", "--workspace", "--no-fail-fast"]).args(selection).run()?)
+    Ok(cargo(sh).args(["test", "--workspace", "--no-run"]).run()?)
+}
+
+fn run_rust_tests(sh: &Shell, plain_image: &str, selection: &[&str]) -> Result<()> {
+    let test = cargo(sh).args(["test", "--workspace", "--no-fail-fast"]).args(selection);
+    Ok(test.env("ATLAS_TEST_PLAIN_IMAGE", plain_image).env("ATLAS_REQUIRE_DOCKER", "1").run()?)
+}
+
+fn rust_tests(sh: &Shell, selection: &[&str]) -> Result<()> {
+    let (plain_image, ()) = images::build_while(sh, "3.12", || prepare_rust_tests(sh))?;
+    run_rust_tests(sh, &plain_image, selection)
+}
+
+fn all_tests(sh: &Shell, python: &str) -> Result<()> {
+    let prepare = || prepare_rust_tests(sh).and_then(|()| Installed::new(sh));
+    let (plain_image, wheel) = images::build_while(sh, python, prepare)?;
+    run_rust_tests(sh, &plain_image, &[]).and(wheel.test(sh, &[]))
 }
 
 fn lint(sh: &Shell) -> Result<()> {
-    let tools = python_tools(sh, "lint")?;
+    let tools = python::tools(sh, "lint")?;
     cargo(sh).args(["fmt", "--all", "--check"]).run()?;
     cargo(sh).args(["fmt", "--check", "--manifest-path", "fuzz/Cargo.toml"]).run()?;
     cmd!(sh, "{tools}/ruff check").run()?;
     cmd!(sh, "{tools}/ruff format --check").run()?;
-    cmd!(sh, "{tools}/mypy").run()?;
+    // The adapters are checked against the real frameworks' types.
+    let frameworks = python::tools(sh, "client")?;
+    cmd!(sh, "{tools}/mypy --python-executable {frameworks}/python").run()?;
     cargo(sh).args(["clippy", "--workspace", "--all-targets", "--", "-Dwarnings"]).run()?;
     let fuzz = ["clippy", "--manifest-path", "fuzz/Cargo.toml", "--target-dir"];
     cargo(sh).args(fuzz).arg(target(sh)).args(["--", "-Dwarnings"]).run()?;
@@ -130,12 +148,23 @@ fn lint(sh: &Shell) -> Result<()> {
     api::check(sh)
 }
 
+fn build_release(sh: &Shell) -> Result<PathBuf> {
+    cargo(sh).args(["build", "--release", "--workspace", "--bins"]).run()?;
+    Ok(target(sh).join("release"))
+}
+
+/// A Python that imports the client from its source, with the optimised command.
+fn python_with_release(sh: &Shell) -> Result<PathBuf> {
+    sh.set_var("ATLAS_SANDBOX_BINARY", build_release(sh)?.join("atlas-sandbox"));
+    sh.set_var("PYTHONPATH", sh.current_dir().join("crates/atlas-sandbox/python"));
+    Ok(python::tools(sh, "bench")?.join("python"))
+}
+
 fn measure(sh: &Shell, invoked_in: &Path, program: &str, arguments: &[String]) -> Result<()> {
     if program == "bench" {
-        sh.set_var("ATLAS_TEST_PYTHON", python_tools(sh, "bench")?.join("python"));
+        sh.set_var("ATLAS_TEST_PYTHON", python_with_release(sh)?);
     }
-    cargo(sh).args(["build", "--release", "--workspace", "--bins"]).run()?;
-    let program = target(sh).join("release").join(program);
+    let program = build_release(sh)?.join(program);
     sh.change_dir(invoked_in);
     Ok(cmd!(sh, "{program} {arguments...}").run()?)
 }

@@ -1,0 +1,58 @@
+//! The Python tools that tasks use, the wheel, and its tests.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+use crate::{outside_cargo, target};
+
+/// Installs the pinned Python tools into a folder under `target`, and returns their `bin`.
+pub(crate) fn tools(sh: &Shell, name: &str) -> Result<PathBuf> {
+    let requirements = format!("tests/requirements/{name}.txt");
+    let folder = target(sh).join("python").join(name);
+    let (wanted, installed) = (sh.read_file(&requirements)?, folder.join("installed.txt"));
+    if sh.read_file(&installed).ok().as_ref() != Some(&wanted) {
+        let advice = "the tests need python3 with venv (on Debian, the package python3-venv)";
+        cmd!(sh, "python3 -m venv {folder}").run().context(advice)?;
+        cmd!(sh, "{folder}/bin/python -m pip install --quiet --no-compile -r {requirements}")
+            .run()?;
+        sh.write_file(installed, wanted)?;
+    }
+    Ok(folder.join("bin"))
+}
+
+/// The files of a package, without those that it depends on.
+pub(crate) fn unpacked(sh: &Shell, python: &Path, name: &str, version: &str) -> Result<PathBuf> {
+    let folder = target(sh).join("python").join(format!("{name}-{version}"));
+    if !folder.exists() {
+        let flags = ["--quiet", "--no-deps", "--no-compile", "--target"];
+        cmd!(sh, "{python} -m pip install {flags...} {folder} {name}=={version}").run()?;
+    }
+    Ok(folder)
+}
+
+/// The wheel, built without optimisation, and installed beside the frameworks that it serves.
+pub(crate) struct Installed {
+    tools: PathBuf,
+    wheel: PathBuf,
+    verl: PathBuf,
+}
+
+impl Installed {
+    pub(crate) fn new(sh: &Shell) -> Result<Self> {
+        let (tools, wheels) = (tools(sh, "client")?, target(sh).join("python/wheel"));
+        sh.remove_path(&wheels)?;
+        outside_cargo(cmd!(sh, "{tools}/maturin build --profile dev --strip --out {wheels}"))
+            .run()?;
+        let wheel = sh.read_dir(wheels)?.pop().context("maturin made no wheel")?;
+        let python = tools.join("python");
+        cmd!(sh, "{python} -m pip install --quiet --force-reinstall --no-deps {wheel}").run()?;
+        Ok(Self { verl: unpacked(sh, &python, "verl", "0.9.1")?, tools, wheel })
+    }
+
+    pub(crate) fn test(&self, sh: &Shell, arguments: &[String]) -> Result<()> {
+        let pytest = sh.cmd(self.tools.join("pytest")).args(arguments);
+        Ok(pytest.env("ATLAS_TEST_WHEEL", &self.wheel).env("ATLAS_TEST_VERL", &self.verl).run()?)
+    }
+}
