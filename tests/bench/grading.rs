@@ -39,9 +39,8 @@ pub async fn reuse(bench: &Bench, rivals: &Rivals<'_>) -> Result<Vec<String>> {
     Ok(Vec::new())
 }
 
-pub async fn judge(bench: &Bench, rivals: &Rivals<'_>) -> Result<Vec<String>> {
-    const SUBMISSIONS: usize = 40;
-    const TESTS: usize = 50;
+/// A correct submission as a line of `batch`, and each of its tests' input and answer.
+pub fn submission(tests: usize) -> (Value, Vec<(String, String)>) {
     let mut random = fastrand::Rng::with_seed(1);
     let mut test = |_| {
         let mut values: Vec<_> = (0..100).map(|_| random.u64(..1000)).collect();
@@ -50,9 +49,16 @@ pub async fn judge(bench: &Bench, rivals: &Rivals<'_>) -> Result<Vec<String>> {
         values.sort();
         (stdin, format!("{}\n", values[..50].iter().sum::<u64>()))
     };
-    let tests: Vec<_> = (0..TESTS).map(&mut test).collect();
+    let tests: Vec<_> = (0..tests).map(&mut test).collect();
     let as_json = tests.iter().map(|(stdin, expect)| json!({"stdin": stdin, "expect": expect}));
     let line = json!({"code": SOLUTION, "cpu_limit_s": 2, "tests": as_json.collect::<Vec<_>>()});
+    (line, tests)
+}
+
+pub async fn judge(bench: &Bench, rivals: &Rivals<'_>) -> Result<Vec<String>> {
+    const SUBMISSIONS: usize = 40;
+    const TESTS: usize = 50;
+    let (line, tests) = submission(TESTS);
     let all = || tests.iter().cycle().take(SUBMISSIONS * TESTS);
     let [mut ours, mut bare] = <[Samples; 2]>::default();
     for _ in 0..bench.rounds {

@@ -2,6 +2,7 @@
 
 mod baseline;
 mod browser;
+mod client;
 mod egress;
 mod grading;
 mod human_eval;
@@ -18,6 +19,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use sandbox_core::{Backend, Image, Request, RunResult, Sandbox};
 use sandbox_docker::Docker;
 use serde_json::json;
+use tokio::process::Command;
 
 use crate::{
     baseline::Baseline,
@@ -40,6 +42,7 @@ enum Part {
     Judge,
     Printing,
     Peer,
+    Client,
     Files,
     Crowded,
     Idle,
@@ -114,6 +117,7 @@ async fn main() -> Result<()> {
             (Part::Judge, _) => grading::judge(&bench, &rivals().await?).await?,
             (Part::Printing, _) => grading::printing(&bench, &rivals().await?).await?,
             (Part::Peer, _) => bench.peer().await?,
+            (Part::Client, _) => client::measure(&bench, &rivals().await?).await?,
             (Part::Files, _) => bench.files().await?,
             (Part::Crowded, _) => bench.crowded().await?,
             (Part::Browser, _) => browser::measure(&bench).await?,
@@ -124,6 +128,15 @@ async fn main() -> Result<()> {
     }
     remarks.iter().for_each(|remark| println!("\n{remark}"));
     Ok(())
+}
+
+/// A script beside this file, in the Python that has the packages for it.
+fn script(name: &str) -> Result<Command> {
+    let python = std::env::var("ATLAS_TEST_PYTHON").context("run this by `cargo xtask bench`")?;
+    let mut command = Command::new(python);
+    command.arg(atlas_tests::path("tests/bench").join(name));
+    command.stdin(Stdio::piped()).stdout(Stdio::piped());
+    Ok(command)
 }
 
 async fn checked(run: impl Future<Output = Result<RunResult, sandbox_core::Error>>) -> Result<()> {
@@ -213,11 +226,7 @@ impl Bench {
     }
 
     async fn peer(&self) -> Result<Vec<String>> {
-        let python =
-            std::env::var("ATLAS_TEST_PYTHON").context("run this by `cargo xtask bench`")?;
-        let mut command = tokio::process::Command::new(python);
-        command.arg(atlas_tests::path("tests/bench/peer.py")).arg(&self.image);
-        let mut peer = Live::start(command.stdin(Stdio::piped()).stdout(Stdio::piped()));
+        let mut peer = Live::start(script("peer.py")?.arg(&self.image));
         let (fresh, reused) =
             (self.sandbox().build()?, self.sandbox().reuse(true).concurrency(1).build()?);
         reused.warm_up().await?;
