@@ -147,6 +147,11 @@ async fn code_that_waits_for_a_cpu_gets_a_note_or_its_time() {
     }
 
     sandbox.warm_up().await.unwrap();
+    for run in join_all((0..crowd).map(|_| sandbox.run(request.clone().patient(true)))).await {
+        assert!(run.as_ref().is_ok_and(|run| run.ok()), "{run:?}");
+    }
+
+    sandbox.warm_up().await.unwrap();
     let submission = Submission::new(request, [Test::prints("done")]);
     let judged = join_all((0..crowd).map(|_| sandbox.judge(submission.clone()))).await;
     let tests: Vec<_> =
