@@ -1,10 +1,13 @@
 """LangChain's own conformance suite for sandboxes."""
 
 import pytest
+from deepagents import create_deep_agent
+from langchain_openai import ChatOpenAI
 from langchain_tests.integration_tests import SandboxIntegrationTests
 
 from atlas_sandbox import Sandbox
-from atlas_sandbox.deepagents import AtlasBackend
+from atlas_sandbox.deepagents import AtlasBackend, create_backend
+from scripted_model import function_call, scripted_model
 
 # These expect what deepagents did before 0.7, and fail for a plain subprocess backend too.
 OUTDATED = {
@@ -41,3 +44,12 @@ def test_the_model_reads_both_streams_in_order_and_why_a_command_ended(sandbox):
         assert "timed out" in backend.execute("sleep 3600", timeout=1).output
         assert "timeout_s" in backend.execute("true", timeout=-1).output
         assert backend.execute("head -c 2000000 /dev/zero").truncated
+
+
+def test_an_agent_can_put_a_long_result_away(sandbox):
+    calls = [function_call("execute", command="seq 60000")]
+    with sandbox.workspace() as workspace, scripted_model(calls) as (url, outputs):
+        model = ChatOpenAI(model="scripted", base_url=url, api_key="none", use_responses_api=True)
+        create_deep_agent(model, backend=create_backend(workspace)).invoke({"messages": "Count."})
+        assert len(outputs[0]) < 10_000 and "/tmp/large_tool_results/" in outputs[0]
+        assert workspace.exec("grep -c '^[0-9]' /tmp/large_tool_results/*").stdout == "60000\n"

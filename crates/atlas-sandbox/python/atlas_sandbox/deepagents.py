@@ -1,17 +1,18 @@
 """A workspace as the backend of a LangChain deep agent. It needs the extra `deepagents`.
 
 with Sandbox() as sandbox, sandbox.workspace() as workspace:
-    agent = create_deep_agent(model, backend=AtlasBackend(workspace))
+    agent = create_deep_agent(model, backend=create_backend(workspace))
 """
 
 import uuid
 
+from deepagents.backends import CompositeBackend
 from deepagents.backends.protocol import ExecuteResponse, FileDownloadResponse, FileUploadResponse
 from deepagents.backends.sandbox import BaseSandbox
 
 from . import InvalidRequestError, Workspace
 
-__all__ = ["AtlasBackend"]
+__all__ = ["AtlasBackend", "create_backend"]
 
 _ERRORS: dict[type[Exception], str] = {
     FileNotFoundError: "file_not_found",
@@ -25,8 +26,14 @@ def _error(error: Exception) -> str:
     return _ERRORS.get(type(error), str(error))
 
 
+def create_backend(workspace: Workspace) -> CompositeBackend:
+    """The backend for an agent. The workspace stays yours to close."""
+    # An agent puts long results and old messages away in files, by default in the read-only root.
+    return CompositeBackend(AtlasBackend(workspace), routes={}, artifacts_root="/tmp")
+
+
 class AtlasBackend(BaseSandbox):
-    """The workspace stays yours to close."""
+    """The default of a `CompositeBackend` of your own, whose `artifacts_root` must be writable."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
