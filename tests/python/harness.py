@@ -87,6 +87,8 @@ class Served:
         return Path(self._log.name).read_text()
 
     def stop(self):
+        if self._log.closed:
+            return
         self.process.terminate()
         self.process.communicate(timeout=AMPLE_S)
         self._log.close()

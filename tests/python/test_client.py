@@ -85,6 +85,8 @@ def test_values_as_people_have_them_are_sent(sandbox):
     sent = [numpy.eye(2), point, {3}, datetime.date(2026, 1, 2), 10**400, "😀\0"]
     expected = [[[1, 0], [0, 1]], {"x": 1}, [3], "2026-01-02", 10**400, "😀\0"]
     assert sandbox.run("INPUT", input=sent).result == expected
+    days = numpy.array(["2026-01-02"], "datetime64[ns]")
+    assert sandbox.run("INPUT", input=days).result == ["2026-01-02T00:00:00.000000000"]
 
 
 @pytest.mark.parametrize(
@@ -94,6 +96,10 @@ def test_values_as_people_have_them_are_sent(sandbox):
         ({"timeout_s": 0}, InvalidRequestError, "^`timeout_s` is 0"),
         ({"input": float("nan")}, InvalidRequestError, "finite numbers"),
         ({"input": object()}, InvalidRequestError, "object has no JSON form"),
+        ({"input": b"ab"}, InvalidRequestError, "bytes has no JSON form"),
+        ({"input": "caf\udce9"}, InvalidRequestError, r"caf\\udce9.* lone surrogate"),
+        ({"image": "\udc80"}, InvalidRequestError, "lone surrogate"),
+        ({"env": ["A=1"]}, InvalidRequestError, "`env` must be a dict"),
         ({"image": "mine"}, InvalidRequestError, r"Sandbox\(images="),
         ({"allow": ["a.test"]}, InvalidRequestError, r"Sandbox\(allow="),
         ({"files": ["/no/such.csv"]}, FileNotFoundError, "such.csv"),
@@ -152,6 +158,24 @@ def test_code_calls_functions_here(sandbox):
     assert bare[0] == "TypeError" and "no JSON form" in odd[1] and "16 MiB" in huge[1]
 
 
+def test_a_call_that_python_cannot_read_fails_only_itself(sandbox):
+    code = """if True:
+        import sys
+        sys.set_int_max_str_digits(0); sys.setrecursionlimit(10_000)
+        deep = []
+        for _ in range(3000):
+            deep = [deep]
+        result = [kind(10**5000)]
+        for call in (lambda: kind(deep), exhausted):
+            try:
+                call()
+            except RuntimeError as error:
+                result.append(str(error))"""
+    functions = {"kind": lambda it: type(it).__name__, "exhausted": iter([]).__next__}
+    long, deep, exhausted = sandbox.run(code, functions=functions).result
+    assert long == "str" and "nested too deeply" in deep and "StopIteration" in exhausted
+
+
 def test_output_comes_while_the_code_runs(sandbox):
     out, err = [], []
     code = "import sys\nprint('a', file=sys.stderr); print('b')\nwhile not seen(): pass"
@@ -166,6 +190,8 @@ def test_a_listeners_own_error_is_raised_as_it_is(sandbox):
 
     with pytest.raises(BrokenPipeError):
         sandbox.run(f"print(1); {FOREVER}", on_stdout=listener)
+    with pytest.raises(BrokenPipeError):
+        sandbox.run_many([f"print(1); {FOREVER}"], on_stdout=listener)
 
 
 def test_the_judge(sandbox):
@@ -173,7 +199,9 @@ def test_the_judge(sandbox):
     judged = sandbox.judge("print(sum(map(int, input().split())))", tests)
     assert (judged.verdict, judged.passed, judged.tests[1].output) == ("wrong_answer", 1, "4\n")
     assert sandbox.judge("f = abs", tests=[{"call": "f", "args": [-1], "expect": 1}]).ok
-    for tests in (None, [], [{"expected": "1"}]):
+    would_change = [{"args": [it], "expect": 1} for it in ({1: 2}, {1}, [(1, 2)], b"a")]
+    would_change = [[{"call": "f"} | test] for test in [*would_change, {"expect": b"a"}]]
+    for tests in (None, [], [{"expected": "1"}], *would_change):
         with pytest.raises(InvalidRequestError, match="tests"):
             sandbox.judge("1", tests)
 
@@ -226,7 +254,7 @@ def test_a_commands_output_is_all_streamed_and_its_end_is_kept(sandbox):
 
 def test_a_bulk_call_keeps_order_and_a_bad_job_costs_no_other(sandbox, capsys):
     slow = {"code": "import time; time.sleep(0.3); 'slow'"}
-    bad = [{"input": 1}, {"code": "1", "mem": 1}, {"code": "1", "input": object()}, 7]
+    bad = [{"input": 1}, {"code": "1", "mem": 1}, {"code": "1", "files": ["a\0b"]}, 7]
     jobs = [slow, "1 / 0", *bad, *({"code": "INPUT", "input": n} for n in range(40))]
     told = {}
     runs = sandbox.run_many(jobs, on_result=told.__setitem__, progress=True)

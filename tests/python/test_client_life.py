@@ -11,6 +11,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -24,7 +25,7 @@ from atlas_sandbox import (
     UnauthorizedError,
     UnavailableError,
 )
-from harness import AMPLE_S, FOREVER, containers, eventually, is_running
+from harness import AMPLE_S, BINARY, FOREVER, containers, eventually, is_running
 
 
 def server_of(sandbox):
@@ -178,6 +179,72 @@ async def test_async_functions_run_together_and_end_with_their_run():
     async with AsyncSandbox(timeout_s=60) as sandbox:
         assert (await sandbox.run(code, functions={"hang": hang, "meet": both.wait})).result == 1
         await asyncio.wait_for(cancelled.wait(), AMPLE_S)
+
+
+async def test_a_function_that_is_cancelled_or_blocks_holds_up_nothing_else(served):
+    sandbox, arrived, may_go = served.async_client(), [], threading.Event()
+
+    async def cancelled():
+        raise asyncio.CancelledError
+
+    run = await sandbox.run("cancelled()", functions={"cancelled": cancelled})
+    assert run.exception.message == "the function was cancelled"
+
+    def block():
+        arrived.append(1)
+        may_go.wait()
+
+    code = "import threading\nfor _ in range(16): threading.Thread(target=block).start()"
+    runs = asyncio.create_task(sandbox.run_many([code] * 2, functions={"block": block}))
+    await asyncio.to_thread(eventually, lambda: len(arrived) == 32)
+    assert (await sandbox.info()).concurrency == 2
+    may_go.set()
+    assert all(run.ok for run in await runs)
+
+
+def test_ctrl_c_does_not_wait_for_a_function_of_a_bulk_call():
+    program = "Sandbox().run_many(['f()'], functions={'f': lambda: print() or time.sleep(3600)})"
+    with caller(program) as process:
+        process.stdout.readline()
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait(AMPLE_S) == -signal.SIGINT
+
+
+def test_variables_are_there_from_the_start_and_not_in_the_servers_arguments():
+    with Sandbox(env={"PYTHONHASHSEED": "0", "KEY": "confidential"}) as sandbox:
+        assert "confidential" not in Path(f"/proc/{server_of(sandbox)}/cmdline").read_text()
+        code = "import os, sys; os.environ['KEY'], sys.flags.hash_randomization"
+        assert sandbox.run(code).result == ["confidential", 0]
+
+
+def test_closing_it_frees_what_it_had_of_a_shared_server(served):
+    with served.client() as sandbox:
+        sandbox.workspace()
+        sandbox.session().run("1")
+    assert (served.metric("sessions"), served.metric("workspaces")) == (0, 0)
+
+
+def test_a_session_is_told_of_a_restart(serve):
+    first = serve()
+    session = first.client().session()
+    assert [session.run(code).state_lost for code in ("x = 1", "x")] == [False, False]
+    first.stop()
+    command = [BINARY, "serve", f"--listen={urlsplit(first.url).port}"]
+    variables = os.environ | {"ATLAS_SANDBOX_TOKEN": first.token}
+    with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE) as second:
+        try:
+            second.stdout.readline()
+            assert [session.run("1").state_lost for _ in range(2)] == [True, False]
+        finally:
+            second.terminate()
+
+
+def test_a_bulk_call_raises_when_its_server_drains(serve):
+    served = serve("--timeout=3600", "--drain=3600", "--reuse")
+    stop = {"code": f"print(); {FOREVER}", "on_stdout": lambda _: served.process.terminate()}
+    with pytest.raises(UnavailableError, match="shutting down"):
+        served.client().run_many([stop, *["1"] * 10_000])
+    assert served.process.wait(AMPLE_S) == 0
 
 
 def test_a_lost_container_is_an_error_and_not_a_result():

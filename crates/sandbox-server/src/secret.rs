@@ -6,13 +6,17 @@ use subtle::ConstantTimeEq;
 
 use crate::settings::TOKEN;
 
-/// 128 bits from the operating system, in hexadecimal.
-pub(crate) fn random_id() -> Result<String, Error> {
-    let mut bytes = [0; 16];
+pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N], Error> {
+    let mut bytes = [0; N];
     getrandom::fill(&mut bytes).map_err(|error| {
         Error::new(ErrorKind::Unavailable, format!("the system gave no random bytes: {error}"))
     })?;
-    Ok(hex::encode(bytes))
+    Ok(bytes)
+}
+
+/// 128 bits from the operating system, in hexadecimal.
+pub(crate) fn random_id() -> Result<String, Error> {
+    random_bytes::<16>().map(hex::encode)
 }
 
 /// It has no `Debug`, so that it cannot reach a log.

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use axum::Router;
+use axum::{Router, http::HeaderValue};
 use hyper_util::server::graceful::GracefulShutdown;
 use sandbox_core::{Error, ErrorKind, Image, Message, Sandbox, Spelling, workspace::Workspaces};
 use tokio::time::timeout;
@@ -13,7 +13,7 @@ use crate::{
     connections::Listener,
     http::body,
     mcp, routes, sandbox_fusion,
-    secret::{Secret, random_id},
+    secret::{Secret, random_bytes, random_id},
     settings::ADDRESS,
     state::{Shared, calls::Calls, images::Images, metrics::Metrics, workspaces::Table},
 };
@@ -78,6 +78,7 @@ impl ServerBuilder {
         }
         let shared = Arc::new(Shared {
             token: Secret::token(&self.token.map_or_else(random_id, Ok)?)?,
+            instance: HeaderValue::from(u64::from_le_bytes(random_bytes()?)),
             ceilings: self.ceilings,
             spelling: self.spelling,
             images: Images::new(&self.sandbox, &self.workspaces, &self.images),

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable
 from typing import TYPE_CHECKING, Any
 
 from ._bulk import RUNS, SUBMISSIONS, Bulk
-from ._client import Client, Options, Steps
+from ._client import Client, Options
 from ._options import (
     ExecOptions,
     Job,
@@ -21,6 +20,7 @@ from ._options import (
 )
 from ._results import CommandResult, Entry, Judgement, RunResult, ServerInfo
 from ._shell import Command, RemotePath, Shell
+from ._steps import Steps
 from ._waiting import OnLoop
 
 if TYPE_CHECKING:
@@ -45,13 +45,13 @@ class AsyncSandbox:
         return await self._client.run(code, options)
 
     async def judge(
-        self, code: str, tests: Sequence[Test], **options: Unpack[JudgeOptions]
+        self, code: str, tests: Iterable[Test | Options], **options: Unpack[JudgeOptions]
     ) -> Judgement:
         return await self._client.judge(code, tests, options)
 
     async def run_many(
         self,
-        jobs: Iterable[str | Job],
+        jobs: Iterable[str | Job | Options],
         *,
         progress: bool | None = None,
         on_result: Callable[[int, RunResult], object] | None = None,
@@ -61,7 +61,7 @@ class AsyncSandbox:
 
     async def judge_many(
         self,
-        submissions: Iterable[Submission],
+        submissions: Iterable[Submission | Options],
         *,
         progress: bool | None = None,
         on_result: Callable[[int, Judgement], object] | None = None,
@@ -71,7 +71,7 @@ class AsyncSandbox:
         return await bulk.in_tasks(self._client)
 
     def session(self, **options: Unpack[SessionOptions]) -> AsyncSession:
-        return AsyncSession(Steps.of(self._client, options))
+        return AsyncSession(Steps(self._client, options))
 
     def workspace(self, **options: Unpack[SharedOptions]) -> _Opening:
         """Use it with `async with`, or await it."""
@@ -81,7 +81,7 @@ class AsyncSandbox:
         return await self._client.info()
 
     async def close(self) -> None:
-        await asyncio.to_thread(self._client.link.server.close)
+        await self._client.link.close()
 
     async def __aenter__(self) -> Self:
         try:

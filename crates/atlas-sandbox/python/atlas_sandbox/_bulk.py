@@ -2,19 +2,18 @@
 
 import asyncio
 import itertools
-import os
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sized
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from ._client import Client, Options
-from ._errors import InvalidRequestError, SandboxError, UnauthorizedError, status_of
-from ._options import JudgeOptions, RunOptions, given, over
+from ._client import Client, Options, Prepared
+from ._errors import InputTooLargeError, InvalidRequestError
+from ._options import JudgeOptions, RunOptions, given, over, present
 from ._results import Judgement, RunResult
-from ._waiting import Blocking, finish
+from ._waiting import Blocking, Stop, finish, in_thread
 
 R = TypeVar("R", RunResult, Judgement)
 
@@ -23,20 +22,25 @@ R = TypeVar("R", RunResult, Judgement)
 class Kind(Generic[R]):
     unit: str
     options: type
-    send: Callable[[Client, dict[str, Any]], Awaitable[R]]
+    prepare: Callable[[Client, dict[str, Any]], Awaitable[Prepared]]
+    send: Callable[[Client, Prepared], Awaitable[R]]
     not_run: Callable[[Any, str], R]
 
 
 RUNS = Kind(
     "run",
     RunOptions,
-    lambda client, job: client.run(job.pop("code", None), job),
+    lambda client, job: client.prepare_run(job.pop("code", None), job, None),
+    Client.send_run,
     lambda status, error: RunResult(ok=False, status=status, error=error),
 )
 SUBMISSIONS = Kind(
     "submission",
     JudgeOptions,
-    lambda client, job: client.judge(job.pop("code", None), job.pop("tests", None), job),
+    lambda client, job: client.prepare_submission(
+        job.pop("code", None), job.pop("tests", None), job
+    ),
+    Client.send_submission,
     lambda status, error: Judgement(ok=False, verdict="no_verdict", status=status, error=error),
 )
 
@@ -50,7 +54,8 @@ class Bulk(Generic[R]):
         progress: bool | None,
         on_result: Callable[[int, R], object] | None,
     ) -> None:
-        if isinstance(jobs, str | Mapping):
+        # A dict or a DataFrame would give its keys.
+        if isinstance(jobs, str) or hasattr(jobs, "keys"):
             raise TypeError(f"give a list with one item for each {kind.unit}")
         self._kind: Kind[R] = kind
         self._on_result: Callable[[int, R], object] | None = on_result
@@ -62,25 +67,20 @@ class Bulk(Generic[R]):
 
     def in_threads(self, client: Client) -> list[R]:
         """The jobs are read, and results are told of, in the calling thread."""
-        width = finish(_width(client))
-        with (
-            self._recording() as record,
-            _stop_signal() as (stop, signal),
-            ThreadPoolExecutor(width) as threads,
-        ):
-            client = client.for_bulk(Blocking(stop))
-            under_way: dict[Future[R], int] = {}
+        width, stop = finish(_width(client)), Stop()
+        client = client.for_bulk(Blocking(stop))
+        under_way: dict[Future[R], int] = {}
+        with self._recording() as record:
             try:
                 while True:
                     for index, job in itertools.islice(self._jobs, width - len(under_way)):
-                        sent = threads.submit(lambda job: finish(self._send(client, job)), job)
-                        under_way[sent] = index
+                        under_way[in_thread(self._send(client, job))] = index
                     if not under_way:
                         return self._in_order()
                     for done in wait(under_way, return_when=FIRST_COMPLETED).done:
                         finish(Blocking().settle(record(under_way.pop(done), done.result())))
             finally:
-                signal()
+                stop.signal()
 
     async def in_tasks(self, client: Client) -> list[R]:
         width = await _width(client)
@@ -101,21 +101,22 @@ class Bulk(Generic[R]):
         return self._in_order()
 
     async def _send(self, client: Client, job: object) -> R:
-        """One bad job must not cost the others. A server that has gone ends them all."""
+        """One bad job must not cost the others. A server that can run nothing ends them all."""
         try:
             if not isinstance(job, str | Mapping):
                 raise TypeError(f"it is a {type(job).__name__}; give a dict with `code`")
-            fields = {"code": job} if isinstance(job, str) else job
-            present = {name: it for name, it in fields.items() if it is not None or name == "input"}
-            return await self._kind.send(client, over(self._options, present))
-        except (TypeError, OSError) as error:
-            return self._kind.not_run("invalid_request", str(error))
-        except UnauthorizedError:
-            raise
-        except SandboxError as error:
-            if not isinstance(error, InvalidRequestError):
-                await client.info()
-            return self._kind.not_run(status_of(error), str(error))
+            fields = {"code": job} if isinstance(job, str) else present(job)
+            prepared = await self._kind.prepare(client, over(self._options, fields))
+        except (TypeError, ValueError, OSError, RecursionError) as error:
+            return self._refused(error)
+        try:
+            return await self._kind.send(client, prepared)
+        except InvalidRequestError as error:
+            return self._refused(error)
+
+    def _refused(self, error: Exception) -> R:
+        status = "input_too_large" if isinstance(error, InputTooLargeError) else "invalid_request"
+        return self._kind.not_run(status, str(error))
 
     @contextmanager
     def _recording(self) -> Iterator[Callable[[int, R], object]]:
@@ -147,13 +148,3 @@ class Bulk(Generic[R]):
 async def _width(client: Client) -> int:
     """Each turn has the next job waiting for it."""
     return 2 * (await client.info()).concurrency
-
-
-@contextmanager
-def _stop_signal() -> Iterator[tuple[int, Callable[[], object]]]:
-    stop, writer = os.pipe()
-    try:
-        yield stop, lambda: os.write(writer, b".")
-    finally:
-        os.close(stop)
-        os.close(writer)

@@ -1,20 +1,26 @@
-"""Runs, submissions and sessions, for both kinds of sandbox."""
+"""Runs and submissions, for both kinds of sandbox."""
 
 from __future__ import annotations
 
 import asyncio
 import os
-import secrets
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from . import _functions
-from ._encoding import encode, read_files
-from ._errors import InvalidRequestError, UnavailableError, error_for
+from ._encoding import encode, read_files, sendable_tests, text_or_bytes
+from ._errors import InvalidRequestError, error_for
 from ._link import Link, Server
-from ._options import JudgeOptions, RunOptions, SandboxOptions, SessionOptions, given, over
+from ._options import (
+    JudgeOptions,
+    RunOptions,
+    SandboxOptions,
+    SessionOptions,
+    given,
+    over,
+    take_listeners,
+)
 from ._own_server import FLAGS, OwnServer
 from ._results import (
     Judgement,
@@ -27,6 +33,14 @@ from ._results import (
 from ._waiting import Waiter
 
 Options = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Prepared:
+    query: Options
+    body: bytes
+    functions: _functions.Functions
+    listeners: Options
 
 
 @dataclass(frozen=True)
@@ -65,82 +79,60 @@ class Client:
         return from_json(ServerInfo, await self.link.json("GET", "/v1/info", {}))
 
     async def run(self, code: str, options: Options, session: str | None = None) -> RunResult:
-        fields = over(self.defaults, given(options, RunOptions))
-        query = {"image": fields.pop("image", None)}
-        functions = fields.pop("functions", {})
-        listeners = {name: fields.pop(f"on_{name}", None) for name in ("stdout", "stderr")}
-        body = await self._body(code, fields | ({"session": session} if session else {}))
-        if functions or any(listeners.values()):
-            json = await self._run_streamed(query, body, functions, listeners)
-        else:
-            json = await self.link.json("POST", "/v1/run", query, body)
+        run = await self.send_run(await self.prepare_run(code, options, session))
         # As a result, it could be taken for a fault of the code.
-        if json["status"] == "sandbox_lost":
-            raise error_for(json["status"], json["error"])
-        return run_from_json(json)
+        if run.status == "sandbox_lost":
+            raise error_for(run.status, run.error or "")
+        return run
 
     async def judge(self, code: str, tests: object, options: Options) -> Judgement:
-        if tests is None:
-            raise InvalidRequestError("a submission needs `tests`; use `run` for code with none")
+        return await self.send_submission(await self.prepare_submission(code, tests, options))
+
+    async def prepare_run(self, code: str, options: Options, session: str | None) -> Prepared:
+        fields = over(self.defaults, given(options, RunOptions))
+        return await self._prepare(code, fields | ({"session": session} if session else {}))
+
+    async def prepare_submission(self, code: str, tests: object, options: Options) -> Prepared:
         fields = over(self.defaults, given(options, JudgeOptions))
         fields.pop("mode", None)
-        query = {"image": fields.pop("image", None)}
-        body = await self._body(code, fields | {"tests": tests})
-        return judgement_from_json(await self.link.json("POST", "/v1/run", query, body))
+        return await self._prepare(code, fields | {"tests": sendable_tests(tests)})
 
-    async def _body(self, code: str, fields: dict[str, Any]) -> bytes:
+    async def _prepare(self, code: str, fields: dict[str, Any]) -> Prepared:
         if not isinstance(code, str):
             raise InvalidRequestError(f"`code` is a {type(code).__name__}; give the program's text")
+        query, functions = {"image": fields.pop("image", None)}, fields.pop("functions", {})
+        listeners = take_listeners(fields)
+        if functions:
+            query["functions"] = _functions.names(functions)
         if "files" in fields:
             fields["files"] = await self.link.waiter.call(read_files, fields["files"])
-        return encode({"code": code, **fields})
+        if "stdin" in fields:
+            fields["stdin"] = text_or_bytes(fields["stdin"])
+        return Prepared(query, encode({"code": code, **fields}), functions, listeners)
 
-    async def _run_streamed(
-        self, query: Options, body: bytes, functions: _functions.Functions, listeners: Options
-    ) -> Any:
+    async def send_run(self, run: Prepared) -> RunResult:
+        if run.functions or run.listeners:
+            return run_from_json(await self._run_streamed(run))
+        return run_from_json(await self.link.json("POST", "/v1/run", run.query, run.body))
+
+    async def send_submission(self, submission: Prepared) -> Judgement:
+        json = await self.link.json("POST", "/v1/run", submission.query, submission.body)
+        return judgement_from_json(json)
+
+    async def _run_streamed(self, run: Prepared) -> Any:
         link = self.link
         calls: set[asyncio.Task[None]] = set()
 
         async def on_event(name: str, value: Any) -> None:
             if name == "call":
-                if task := await link.waiter.start(_functions.answer(link, functions, value)):
+                if task := await link.waiter.start(_functions.answer(link, run.functions, value)):
                     calls.add(task)
                     task.add_done_callback(calls.discard)
-            elif listener := listeners.get(name):
+            elif listener := run.listeners.get(name):
                 await link.waiter.settle(listener(value))
 
-        query = {**query, "functions": _functions.names(functions)}
         try:
-            return await link.stream("/v1/run/stream", query, body, on_event)
+            return await link.stream("/v1/run/stream", run.query, run.body, on_event)
         finally:
             for task in calls:
                 task.cancel()
-
-
-@dataclass
-class Steps:
-    """A session. Its container starts with its first step."""
-
-    client: Client
-    name: str = field(default_factory=lambda: secrets.token_urlsafe(24))
-    owner: int = field(default_factory=os.getpid)
-    is_closed: bool = False
-
-    @classmethod
-    def of(cls, client: Client, options: Options) -> Steps:
-        return cls(replace(client, defaults=over(client.defaults, given(options, SessionOptions))))
-
-    async def run(self, code: str, options: Options) -> RunResult:
-        if self.is_closed:
-            raise UnavailableError("this session is closed; open another")
-        if options.get("image") is not None:
-            raise InvalidRequestError("a step cannot change `image`; give it to `session`")
-        return await self.client.run(code, options, self.name)
-
-    async def close(self) -> None:
-        if self.owner == os.getpid() and not self.is_closed:
-            self.is_closed = True
-            query = {"image": self.client.defaults.get("image")}
-            # Either way, there is no such session.
-            with suppress(UnavailableError, InvalidRequestError):
-                await self.client.link.send("DELETE", f"/v1/sessions/{self.name}", query)

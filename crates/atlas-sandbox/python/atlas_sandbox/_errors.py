@@ -58,7 +58,3 @@ _BY_STATUS = {
 
 def error_for(status: str, message: str) -> SandboxError:
     return _BY_STATUS.get(status, UnavailableError)(inert(message.removeprefix(f"{status}: ")))
-
-
-def status_of(error: SandboxError) -> str:
-    return next((name for name, kind in _BY_STATUS.items() if kind is type(error)), "sandbox_lost")

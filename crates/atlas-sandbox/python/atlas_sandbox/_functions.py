@@ -1,5 +1,6 @@
 """Answers the code's calls of the caller's functions."""
 
+import asyncio
 import builtins
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -33,10 +34,20 @@ def _raised(error: Exception) -> bytes:
 
 async def answer(link: Link, functions: Functions, call: Mapping[str, Any]) -> None:
     try:
+        if "args" not in call:
+            raise RecursionError("the arguments are nested too deeply")
         value = await link.waiter.call(functions[call["name"]], *call["args"], **call["kwargs"])
         reply = encode({"value": await link.waiter.settle(value)})
     except Exception as error:
         reply = _raised(error)
+    except asyncio.CancelledError:
+        # It may be the function that was cancelled, and not its run.
+        await _reply(link, call, _raised(RuntimeError("the function was cancelled")))
+        raise
+    await _reply(link, call, reply)
+
+
+async def _reply(link: Link, call: Mapping[str, Any], reply: bytes) -> None:
     path = f"/v1/calls/{call['id']}"
     # The code may have stopped waiting. If the server has gone, the run's own reply shows it.
     with suppress(UnavailableError):

@@ -5,6 +5,7 @@ forked child without harm, and can be hung up at any moment, which is how a run 
 """
 
 import os
+import re
 import select
 import socket
 import ssl
@@ -13,7 +14,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 import h11
@@ -28,6 +29,16 @@ _CONNECT_S = 10
 # Well before a server or a load balancer would close it, perhaps just as it is used.
 _KEEP_IDLE_S = 30
 _PIECE = 256 * 1024
+
+
+class BrokenError(Exception):
+    """The connection failed. It is no `OSError`, which a caller's listener may raise too."""
+
+
+class Reply(NamedTuple):
+    code: int
+    headers: dict[bytes, bytes]
+    body: bytearray
 
 
 class Connection:
@@ -64,24 +75,24 @@ class Connection:
         events = (request, h11.Data(body), h11.EndOfMessage())
         left = memoryview(b"".join(self._http.send(event) for event in events))
         # A server that refuses a body stops reading it, and its reply says why.
-        with suppress(ConnectionError, ssl.SSLEOFError):
+        with suppress(BrokenError):
             while left:
                 send = partial(self._socket.send, left[:_PIECE])
                 left = left[await self._when_ready(waiter, send, to_write=True) :]
         if left:
             self._http.send_failed()
 
-    async def receive(self, waiter: Waiter, on_line: OnLine | None) -> tuple[int, bytearray]:
+    async def receive(self, waiter: Waiter, on_line: OnLine | None) -> Reply:
         """With `on_line`, the body of a reply of 200 goes there as it comes."""
-        code, body = 0, bytearray()
-        while not isinstance(event := self._http.next_event(), h11.EndOfMessage):
+        code, headers, body = 0, {}, bytearray()
+        while not isinstance(event := self._next_event(), h11.EndOfMessage):
             if event is h11.NEED_DATA:
                 receive = partial(self._socket.recv, _PIECE)
                 if not (piece := await self._when_ready(waiter, receive)) and not code:
-                    raise ConnectionError("it closed the connection")
+                    raise BrokenError("it closed the connection")
                 self._http.receive_data(piece)
             elif isinstance(event, h11.Response):
-                code = event.status_code
+                code, headers = event.status_code, dict(event.headers)
             elif isinstance(event, h11.Data):
                 body += event.data
                 if on_line and code == 200 and b"\n" in event.data:
@@ -90,7 +101,13 @@ class Connection:
                         await on_line(line)
                     # Output that never pauses must not keep others, or a cancellation, waiting.
                     await waiter.sleep(0)
-        return code, body
+        return Reply(code, headers, body)
+
+    def _next_event(self) -> object:
+        try:
+            return self._http.next_event()
+        except h11.ProtocolError as error:
+            raise BrokenError(error) from None
 
     async def _when_ready(self, waiter: Waiter, act: Callable[[], T], to_write: bool = False) -> T:
         while True:
@@ -100,6 +117,8 @@ class Connection:
                 wants_to_write = to_write
             except (ssl.SSLWantReadError, ssl.SSLWantWriteError) as wanted:
                 wants_to_write = isinstance(wanted, ssl.SSLWantWriteError)
+            except OSError as error:
+                raise BrokenError(error) from None
             await waiter.ready(self._socket.fileno(), to_write=wants_to_write)
 
 
@@ -112,6 +131,8 @@ class Pool:
         try:
             parts = urlsplit("http://localhost" if self._path else url)
             self._port = parts.port or {"http": 80, "https": 443}[parts.scheme]
+            if not (self._path or re.fullmatch("[!-~]+", url)):
+                raise ValueError
             if not parts.hostname or parts.scheme not in ("http", "https") or parts.username:
                 raise ValueError
         except (KeyError, ValueError):
@@ -130,12 +151,15 @@ class Pool:
         headers: dict[str, str],
         body: bytes,
         on_line: OnLine | None,
-    ) -> tuple[int, bytearray]:
+    ) -> Reply:
         all_headers = {"Host": self._authority, "Content-Length": str(len(body)), **headers}
         request = h11.Request(
             method=method, target=self._prefix + target, headers=list(all_headers.items())
         )
-        connection = self._take_idle() or Connection(await waiter.call(self._connect))
+        try:
+            connection = self._take_idle() or Connection(await waiter.call(self._connect))
+        except OSError as error:
+            raise BrokenError(error) from None
         try:
             await connection.send(waiter, request, body)
             return await connection.receive(waiter, on_line)

@@ -6,18 +6,19 @@ import json
 import math
 import os
 import random
+import re
 import secrets
 import time
 import weakref
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlencode
 
-import h11
-
-from ._errors import BusyError, InvalidRequestError, UnauthorizedError, UnavailableError, error_for
-from ._http import OnLine, Pool
+from ._encoding import decode, not_unicode
+from ._errors import InvalidRequestError, UnauthorizedError, UnavailableError, error_for
+from ._http import BrokenError, OnLine, Pool, Reply
 from ._own_server import OwnServer
 from ._waiting import Waiter
 
@@ -33,6 +34,7 @@ class Server:
             raise InvalidRequestError("the token has characters that no server's has; check it")
         self.url, self.token, self.own = url, token, own
         self.pool = Pool(url)
+        self.held: dict[tuple[int, str], Query] = {}
         # Also when it is collected, and at exit.
         self.close = weakref.finalize(self, _close, self.pool, own)
 
@@ -46,20 +48,19 @@ def _close(pool: Pool, own: OwnServer | None) -> None:
         own.stop()
 
 
-class _FromListener(BaseException):
-    """Carries what a caller's listener raised past the handling of our own failures."""
-
-
 @dataclass(frozen=True)
 class Link:
     server: Server
     waiter: Waiter
     busy_timeout_s: float
+    unavailable_timeout_s: float = 0
     caller: str = field(default_factory=lambda: secrets.token_hex(8))
+    on_instance: Callable[[bytes | None], object] | None = None
+    """Is told which start of the server has carried out a request."""
 
     def for_bulk(self, waiter: Waiter) -> Link:
         """As a caller of its own, it takes turns with its sandbox's other calls."""
-        return replace(self, waiter=waiter, busy_timeout_s=math.inf, caller=secrets.token_hex(8))
+        return Link(self.server, waiter, busy_timeout_s=math.inf, unavailable_timeout_s=5)
 
     async def ready(self) -> None:
         if not self.server.close.alive:
@@ -67,28 +68,46 @@ class Link:
         if self.server.own:
             await self.server.own.ready(self.waiter)
 
+    def hold(self, path: str, query: Query) -> None:
+        """Notes a session or a workspace, which this process is to close."""
+        self.server.held[os.getpid(), path] = query
+
+    async def release(self, path: str) -> bool:
+        """Closes it, if this process holds it."""
+        if (query := self.server.held.pop((os.getpid(), path), None)) is not None:
+            # Either way, there is no longer any such thing.
+            with suppress(UnavailableError, InvalidRequestError, UnauthorizedError):
+                await self.send("DELETE", path, query)
+        return query is not None
+
+    async def close(self) -> None:
+        try:
+            if not self.server.own:
+                for _, path in list(self.server.held):
+                    await self.release(path)
+        finally:
+            await self.waiter.call(self.server.close)
+
     async def json(self, method: str, path: str, query: Query, body: bytes = b"") -> Any:
-        return json.loads(await self.send(method, path, query, body))
+        return decode(await self.send(method, path, query, body))
 
     async def stream(self, path: str, query: Query, body: bytes, on_event: OnEvent) -> Any:
         """Returns the event `result`."""
         results = []
 
         async def on_line(line: bytearray) -> None:
-            ((name, value),) = json.loads(line).items()
+            try:
+                ((name, value),) = decode(line).items()
+            except RecursionError:
+                # Only the arguments of a call have no limit on depth.
+                name, value = "call", {"id": re.findall(rb'"id":"(\w+)"', line[:100])[0].decode()}
             if name == "problem":
                 raise error_for(value["status"], value["error"])
             if name == "result":
                 return results.append(value)
-            try:
-                await on_event(name, value)
-            except OSError as error:
-                raise _FromListener(error) from None
+            await on_event(name, value)
 
-        try:
-            await self.send("POST", path, query, body, on_line)
-        except _FromListener as carried:
-            raise carried.args[0] from None
+        await self.send("POST", path, query, body, on_line)
         if not results:
             raise UnavailableError("the server stopped before the result; try again")
         return results[0]
@@ -96,25 +115,32 @@ class Link:
     async def send(
         self, method: str, path: str, query: Query, body: bytes = b"", on_line: OnLine | None = None
     ) -> bytearray:
-        """Tries again while the server is busy, which means that nothing was run."""
+        """Tries again only after a refusal which means that nothing was run."""
         await self.ready()
-        given = {name: value for name, value in query.items() if value is not None}
-        target = f"{path}?{urlencode(given)}" if given else path
-        began, pause = time.monotonic(), 0.05
+        try:
+            given = urlencode({name: value for name, value in query.items() if value is not None})
+        except UnicodeEncodeError as error:
+            raise not_unicode(error) from None
+        target = f"{path}?{given}" if given else path
+        patience = {429: self.busy_timeout_s, 503: self.unavailable_timeout_s}
+        began: dict[int, float] = {}
+        pause = 0.05
         while True:
-            code, reply = await self._exchange(method, target, body, on_line)
+            code, headers, reply = await self._exchange(method, target, body, on_line)
             if 200 <= code < 300:
+                if self.on_instance:
+                    self.on_instance(headers.get(b"atlas-instance"))
                 return reply
-            error = self._refusal(code, reply, query)
-            if not isinstance(error, BusyError) or time.monotonic() - began >= self.busy_timeout_s:
-                raise error
+            now = time.monotonic()
+            if now - began.setdefault(code, now) >= patience.get(code, 0):
+                raise self._refusal(code, reply, query)
             # Ours is a generator apart, so that the caller's seeded one is not disturbed.
             await self.waiter.sleep(pause * random.SystemRandom().uniform(0.5, 1.5))
             pause = min(2 * pause, 1)
 
     async def _exchange(
         self, method: str, target: str, body: bytes, on_line: OnLine | None
-    ) -> tuple[int, bytearray]:
+    ) -> Reply:
         server = self.server
         headers = {
             "Authorization": f"Bearer {server.token}".strip(),
@@ -123,7 +149,7 @@ class Link:
         }
         try:
             return await server.pool.exchange(self.waiter, method, target, headers, body, on_line)
-        except (OSError, h11.ProtocolError) as error:
+        except BrokenError as error:
             remedy = "make another sandbox" if server.own else "check that it is running"
             message = f"the server at {server.url} did not answer: {error}; {remedy}"
             raise UnavailableError(message) from None
@@ -138,7 +164,8 @@ class Link:
                 "and any proxy on the way"
             )
         if number := problem.get("errno"):
-            return OSError(number, os.strerror(number), query.get("path"))
+            path = query.get("path")
+            return OSError(number, os.strerror(number), path) if path else OSError(number, message)
         if status == "unauthorized":
             return UnauthorizedError(
                 f"{self.server.url} needs its own token; give `token=`, or set ATLAS_SANDBOX_TOKEN"

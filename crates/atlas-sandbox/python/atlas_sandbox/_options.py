@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, TypedDict
 
+from ._errors import InvalidRequestError
+
 Compare = Literal["tokens", "lines", "exact"]
 Files = Mapping[str, str | bytes | PathLike[str]] | Iterable[str | PathLike[str]]
 
@@ -100,12 +102,12 @@ class Submission(JudgeOptions):
     """The arguments of one `judge`."""
 
     code: str
-    tests: Sequence[Test]
+    tests: Sequence[Test | Mapping[str, Any]]
 
 
 class ExecOptions(Listeners, total=False):
     stdin: str | bytes | None
-    cwd: str | None
+    cwd: str | PathLike[str] | None
     env: Mapping[str, str] | None
     timeout_s: float | None
 
@@ -117,7 +119,18 @@ def given(options: Mapping[str, Any], kind: type) -> dict[str, Any]:
         close = difflib.get_close_matches(str(name), known, n=1)
         remedy = f"did you mean `{close[0]}`?" if close else f"use {', '.join(known)}"
         raise TypeError(f"there is no option {name!r}; {remedy}")
+    if not isinstance(options.get("env") or {}, Mapping):
+        raise InvalidRequestError('`env` must be a dict, such as {"NAME": "value"}')
+    return present(options)
+
+
+def present(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None or name == "input"}
+
+
+def take_listeners(options: dict[str, Any]) -> dict[str, Callable[[str], object]]:
+    """Each by the name of its stream."""
+    return {it: options.pop(f"on_{it}") for it in ("stdout", "stderr") if f"on_{it}" in options}
 
 
 def over(defaults: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:

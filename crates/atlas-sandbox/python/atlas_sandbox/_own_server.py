@@ -59,14 +59,22 @@ def _arguments(options: Mapping[str, Any]) -> Iterator[str]:
         flag = FLAGS[name]
         if name == "reuse":
             yield from [flag] if value else []
-        elif name == "env":
-            yield from (f"{flag}={key}={text}" for key, text in value.items())
         elif name in ("allow", "images", "secrets"):
             usual = _OUR_IMAGES if name == "images" else []
             items = [value] if isinstance(value, str) else value
             yield from (f"{flag}={item}" for item in [*usual, *items])
-        else:
+        elif name != "env":
             yield f"{flag}={value}"
+
+
+def _variables(env: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+    """As arguments, they would be there for every user of the machine to read."""
+    for name, value in env.items():
+        if not isinstance(value, str):
+            raise InvalidRequestError(
+                f"`env` has a {type(value).__name__} for {name}; give a string"
+            )
+        yield f"ATLAS_SANDBOX_ENV_{name}", value
 
 
 def _in_our_names(message: str) -> str:
@@ -100,6 +108,7 @@ class OwnServer:
         self._socket = _socket_path()
         self.url, self.token = f"unix:{self._socket}", secrets.token_urlsafe(32)
         command = [find_binary(), "serve", "--for-python", f"--listen={self.url}", *_UNRESTRICTED]
+        variables = dict(_variables(options.get("env") or {}))
         try:
             self._process = process = subprocess.Popen(
                 [*command, *_arguments(options)],
@@ -107,10 +116,12 @@ class OwnServer:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                env={**os.environ, "ATLAS_SANDBOX_TOKEN": self.token},
+                env={**os.environ, **variables, "ATLAS_SANDBOX_TOKEN": self.token},
                 # Ctrl-C in a terminal is for the call under way, and not for the server.
                 start_new_session=True,
             )
+        except ValueError as error:
+            raise InvalidRequestError(f"a setting cannot be passed on: {error}") from None
         except OSError as error:
             raise UnavailableError(f"the server cannot start: {error}") from None
         assert process.stdin and process.stdout

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from ._bulk import RUNS, SUBMISSIONS, Bulk
-from ._client import Client, Steps
+from ._client import Client, Options
 from ._options import (
     ExecOptions,
     Job,
@@ -20,6 +20,7 @@ from ._options import (
 )
 from ._results import CommandResult, Entry, Judgement, RunResult, ServerInfo
 from ._shell import Command, RemotePath, Shell
+from ._steps import Steps
 from ._waiting import Blocking, finish
 
 if TYPE_CHECKING:
@@ -62,13 +63,15 @@ class Sandbox:
         """
         return finish(self._client.run(code, options))
 
-    def judge(self, code: str, tests: Sequence[Test], **options: Unpack[JudgeOptions]) -> Judgement:
+    def judge(
+        self, code: str, tests: Iterable[Test | Options], **options: Unpack[JudgeOptions]
+    ) -> Judgement:
         """Runs the code once for each test, within the limits. The answers stay outside."""
         return finish(self._client.judge(code, tests, options))
 
     def run_many(
         self,
-        jobs: Iterable[str | Job],
+        jobs: Iterable[str | Job | Options],
         *,
         progress: bool | None = None,
         on_result: Callable[[int, RunResult], object] | None = None,
@@ -83,7 +86,7 @@ class Sandbox:
 
     def judge_many(
         self,
-        submissions: Iterable[Submission],
+        submissions: Iterable[Submission | Options],
         *,
         progress: bool | None = None,
         on_result: Callable[[int, Judgement], object] | None = None,
@@ -94,7 +97,7 @@ class Sandbox:
 
     def session(self, **options: Unpack[SessionOptions]) -> Session:
         """Opens a session, whose steps share variables and files."""
-        return Session(Steps.of(self._client, options))
+        return Session(Steps(self._client, options))
 
     def workspace(self, **options: Unpack[SharedOptions]) -> Workspace:
         """Opens a container with a shell, live files and background processes."""
@@ -104,8 +107,8 @@ class Sandbox:
         return finish(self._client.info())
 
     def close(self) -> None:
-        """Ends its own server, with every container, if this process started one."""
-        self._client.link.server.close()
+        """Ends what this process opened: sessions, workspaces, and a server of its own."""
+        finish(self._client.link.close())
 
     def __enter__(self) -> Self:
         return self

@@ -5,15 +5,14 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from ._client import Client, Options
-from ._encoding import encode
+from ._encoding import encode, not_unicode, text_or_bytes
 from ._errors import UnavailableError
 from ._link import Link
-from ._options import ExecOptions, SharedOptions, given, over
+from ._options import ExecOptions, SharedOptions, given, over, take_listeners
 from ._results import CommandResult, Entry, entry_from_json, from_json
 
 Command = str | Sequence[str | os.PathLike[str]]
@@ -39,11 +38,11 @@ class _Tail:
             self.omitted_bytes += len(dropped.encode())
 
 
-@dataclass(frozen=True)
+@dataclass
 class Shell:
     link: Link
     id: str
-    owner: int = field(default_factory=os.getpid)
+    is_closed: bool = False
 
     @classmethod
     async def open(cls, client: Client, options: Options) -> Shell:
@@ -52,20 +51,25 @@ class Shell:
             it: client.defaults[it] for it in client.defaults.keys() & {"image", "env", "allow"}
         }
         body = encode(over(shared, given(options, SharedOptions)))
-        return cls(client.link, (await client.link.json("POST", "/v1/workspaces", {}, body))["id"])
+        shell = cls(client.link, (await client.link.json("POST", "/v1/workspaces", {}, body))["id"])
+        client.link.hold(shell._path, {})
+        return shell
 
     @property
     def _path(self) -> str:
+        if self.is_closed:
+            raise UnavailableError("this workspace is closed; open another")
         return f"/v1/workspaces/{self.id}"
 
     async def exec(self, command: Command, options: Options) -> CommandResult:
         fields = given(options, ExecOptions)
-        listeners = {name: fields.pop(f"on_{name}", None) for name in ("stdout", "stderr")}
+        listeners = take_listeners(fields)
+        fields["stdin"] = text_or_bytes(fields.get("stdin"))
         body = encode({"command": command, **fields})
-        if not any(listeners.values()):
+        if not listeners:
             json = await self.link.json("POST", f"{self._path}/exec", {}, body)
             return from_json(CommandResult, json)
-        tails = {name: _Tail() for name in listeners}
+        tails = {name: _Tail() for name in ("stdout", "stderr")}
 
         async def on_event(name: str, text: Any) -> None:
             if name in tails:
@@ -83,7 +87,10 @@ class Shell:
         return bytes(await self.link.send("GET", f"{self._path}/files", query))
 
     async def write(self, path: RemotePath, content: str | bytes) -> None:
-        body = content.encode() if isinstance(content, str) else bytes(memoryview(content))
+        try:
+            body = content.encode() if isinstance(content, str) else bytes(memoryview(content))
+        except UnicodeEncodeError as error:
+            raise not_unicode(error) from None
         await self.link.send("PUT", f"{self._path}/files", {"path": os.fspath(path)}, body)
 
     async def remove(self, path: RemotePath, recursive: bool) -> None:
@@ -95,6 +102,4 @@ class Shell:
         return [entry_from_json(entry) for entry in entries]
 
     async def close(self) -> None:
-        if self.owner == os.getpid():
-            with suppress(UnavailableError):
-                await self.link.send("DELETE", self._path, {})
+        self.is_closed = self.is_closed or await self.link.release(self._path)

@@ -5,10 +5,14 @@ runs one in the calling thread with no event loop, and Ctrl-C unwinds it like an
 """
 
 import asyncio
+import contextvars
 import inspect
+import os
 import select
-import time
+import threading
+import weakref
 from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -22,25 +26,49 @@ def finish(work: Coroutine[Any, Any, T]) -> T:
     raise AssertionError("a blocking call was suspended")
 
 
+def in_thread(work: Coroutine[Any, Any, T]) -> Future[T]:
+    """Finishes it in a new thread. A pool's would be waited for at exit, and could all be taken."""
+    outcome: Future[T] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(finish(work))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
+    return outcome
+
+
+class Stop:
+    """Cancels the waits of other threads."""
+
+    def __init__(self) -> None:
+        self.descriptor, self._writer = os.pipe()
+        for descriptor in (self.descriptor, self._writer):
+            weakref.finalize(self, os.close, descriptor)
+
+    def signal(self) -> None:
+        os.write(self._writer, b".")
+
+
 class Blocking:
-    def __init__(self, stop: int | None = None) -> None:
-        """Once the descriptor `stop` can be read, every wait is cancelled."""
+    def __init__(self, stop: Stop | None = None) -> None:
         self._stop = stop
 
     async def ready(self, descriptor: int, *, to_write: bool = False) -> None:
-        poll = select.poll()
-        poll.register(descriptor, select.POLLOUT if to_write else select.POLLIN)
-        if self._stop is not None:
-            poll.register(self._stop, select.POLLIN)
-        if self._stop in dict(poll.poll()):
-            raise asyncio.CancelledError
+        self._poll({descriptor: select.POLLOUT if to_write else select.POLLIN}, None)
 
     async def sleep(self, seconds: float) -> None:
-        if self._stop is None:
-            return time.sleep(seconds)
+        self._poll({}, seconds * 1000)
+
+    def _poll(self, events: dict[int, int], milliseconds: float | None) -> None:
+        stop = {self._stop.descriptor: select.POLLIN} if self._stop else {}
         poll = select.poll()
-        poll.register(self._stop, select.POLLIN)
-        if poll.poll(seconds * 1000):
+        for descriptor, event in (events | stop).items():
+            poll.register(descriptor, event)
+        if any(descriptor in stop for descriptor, _ in poll.poll(milliseconds)):
             raise asyncio.CancelledError
 
     async def call(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
@@ -77,7 +105,7 @@ class OnLoop:
     async def call(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         if inspect.iscoroutinefunction(function):
             return function(*args, **kwargs)  # type: ignore[return-value]
-        return await asyncio.to_thread(function, *args, **kwargs)
+        return await asyncio.wrap_future(in_thread(Blocking().call(function, *args, **kwargs)))
 
     async def settle(self, value: object) -> object:
         return await value if inspect.isawaitable(value) else value

@@ -66,11 +66,12 @@ pub(crate) async fn token(State(shared): App, request: Request, next: Next) -> R
     Problem::new(StatusCode::UNAUTHORIZED, error).into_response()
 }
 
-/// For routes that begin work. A drain refuses them, and waits for those that have begun.
+/// For routes that begin work. A drain refuses them, and waits for those that have begun. The
+/// header lets a caller see that a restart has taken its sessions.
 pub(crate) async fn work(State(shared): App, request: Request, next: Next) -> Response {
     let _under_way = shared.under_way.token();
     match shared.refuse_if_draining() {
-        Ok(()) => next.run(request).await,
+        Ok(()) => ([("atlas-instance", &shared.instance)], next.run(request).await).into_response(),
         Err(problem) => problem.into_response(),
     }
 }

@@ -7,7 +7,10 @@ pub(crate) mod workspaces;
 
 use std::sync::Arc;
 
-use axum::{extract::State, http::StatusCode};
+use axum::{
+    extract::State,
+    http::{HeaderValue, StatusCode},
+};
 use sandbox_core::{Error, Spelling};
 use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
@@ -18,6 +21,8 @@ pub(crate) type App = State<Arc<Shared>>;
 
 pub(crate) struct Shared {
     pub(crate) token: Secret,
+    /// It is different at each start.
+    pub(crate) instance: HeaderValue,
     pub(crate) ceilings: Ceilings,
     pub(crate) spelling: Spelling,
     pub(crate) images: images::Images,

@@ -99,8 +99,19 @@ pub(crate) struct Serve {
     sandbox: SandboxArgs,
 }
 
+/// The package passes them in our environment, since any user can read our arguments.
+fn variables_from_python() -> impl Iterator<Item = (String, String)> {
+    env::vars_os().filter_map(|(name, value)| {
+        let name = name.to_str()?.strip_prefix("ATLAS_SANDBOX_ENV_")?;
+        Some((name.into(), value.to_string_lossy().into()))
+    })
+}
+
 impl Serve {
-    pub(crate) async fn run(self, context: &Context) -> Outcome {
+    pub(crate) async fn run(mut self, context: &Context) -> Outcome {
+        if self.for_python {
+            self.sandbox.variables.extend(variables_from_python());
+        }
         let mut signals = Signals::new()?;
         let given_token = env::var_os(TOKEN).filter(|token| !token.is_empty());
         let server = tokio::select! {
