@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterable
 from typing import TYPE_CHECKING, Any
 
-from ._bulk import RUNS, SUBMISSIONS, Bulk
+from ._bulk import RUNS, SUBMISSIONS, send_all
 from ._client import Client, Options
 from ._options import (
     ExecOptions,
@@ -57,7 +57,7 @@ class AsyncSandbox:
         on_result: Callable[[int, RunResult], object] | None = None,
         **options: Unpack[RunOptions],
     ) -> list[RunResult]:
-        return await Bulk(RUNS, jobs, options, progress, on_result).in_tasks(self._client)
+        return await send_all(self._client, RUNS, jobs, options, progress, on_result)
 
     async def judge_many(
         self,
@@ -67,8 +67,7 @@ class AsyncSandbox:
         on_result: Callable[[int, Judgement], object] | None = None,
         **options: Unpack[JudgeOptions],
     ) -> list[Judgement]:
-        bulk = Bulk(SUBMISSIONS, submissions, options, progress, on_result)
-        return await bulk.in_tasks(self._client)
+        return await send_all(self._client, SUBMISSIONS, submissions, options, progress, on_result)
 
     def session(self, **options: Unpack[SessionOptions]) -> AsyncSession:
         return AsyncSession(Steps(self._client, options))

@@ -1,10 +1,8 @@
 """Many runs or submissions, with enough under way to keep the server's pool full."""
 
-import asyncio
 import itertools
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sized
-from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -13,7 +11,6 @@ from ._client import Client, Options, Prepared
 from ._errors import InputTooLargeError, InvalidRequestError
 from ._options import JudgeOptions, RunOptions, given, over, present
 from ._results import Judgement, RunResult
-from ._waiting import Blocking, Stop, finish, in_thread
 
 R = TypeVar("R", RunResult, Judgement)
 
@@ -45,106 +42,69 @@ SUBMISSIONS = Kind(
 )
 
 
-class Bulk(Generic[R]):
-    def __init__(
-        self,
-        kind: Kind[R],
-        jobs: Iterable[object],
-        options: Options,
-        progress: bool | None,
-        on_result: Callable[[int, R], object] | None,
-    ) -> None:
-        # A dict or a DataFrame would give its keys.
-        if isinstance(jobs, str) or hasattr(jobs, "keys"):
-            raise TypeError(f"give a list with one item for each {kind.unit}")
-        self._kind: Kind[R] = kind
-        self._on_result: Callable[[int, R], object] | None = on_result
-        self._results: dict[int, R] = {}
-        self._jobs, self._options = enumerate(jobs), given(options, kind.options)
-        self._total = len(jobs) if isinstance(jobs, Sized) else None
-        is_watched = "ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())
-        self._shows_progress = is_watched if progress is None else progress
+async def send_all(
+    client: Client,
+    kind: Kind[R],
+    jobs: Iterable[object],
+    options: Options,
+    progress: bool | None,
+    on_result: Callable[[int, R], object] | None,
+) -> list[R]:
+    # A dict or a DataFrame would give its keys.
+    if isinstance(jobs, str) or hasattr(jobs, "keys"):
+        raise TypeError(f"give a list with one item for each {kind.unit}")
+    options, numbered = given(options, kind.options), enumerate(jobs)
+    concurrency = (await client.info()).concurrency
+    client = client.for_bulk()
+    results: dict[int, R] = {}
 
-    def in_threads(self, client: Client) -> list[R]:
-        """The jobs are read, and results are told of, in the calling thread."""
-        width, stop = finish(_width(client)), Stop()
-        client = client.for_bulk(Blocking(stop))
-        under_way: dict[Future[R], int] = {}
-        with self._recording() as record:
-            try:
-                while True:
-                    for index, job in itertools.islice(self._jobs, width - len(under_way)):
-                        under_way[in_thread(self._send(client, job))] = index
-                    if not under_way:
-                        return self._in_order()
-                    for done in wait(under_way, return_when=FIRST_COMPLETED).done:
-                        finish(Blocking().settle(record(under_way.pop(done), done.result())))
-            finally:
-                stop.signal()
+    async def work(count: Callable[[bool], None]) -> None:
+        for index, job in numbered:
+            results[index] = result = await _send(client, kind, job, options)
+            count(result.ok)
+            if on_result:
+                await client.link.waiter.settle(on_result(index, result))
 
-    async def in_tasks(self, client: Client) -> list[R]:
-        width = await _width(client)
-        client = client.for_bulk(client.link.waiter)
-
-        async def work(record: Callable[[int, R], object]) -> None:
-            for index, job in self._jobs:
-                await client.link.waiter.settle(record(index, await self._send(client, job)))
-
-        with self._recording() as record:
-            tasks = [asyncio.create_task(work(record)) for _ in range(width)]
-            try:
-                await asyncio.gather(*tasks)
-            finally:
-                for task in tasks:
-                    task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
-        return self._in_order()
-
-    async def _send(self, client: Client, job: object) -> R:
-        """One bad job must not cost the others. A server that can run nothing ends them all."""
-        try:
-            if not isinstance(job, str | Mapping):
-                raise TypeError(f"it is a {type(job).__name__}; give a dict with `code`")
-            fields = {"code": job} if isinstance(job, str) else present(job)
-            prepared = await self._kind.prepare(client, over(self._options, fields))
-        except (TypeError, ValueError, OSError, RecursionError) as error:
-            return self._refused(error)
-        try:
-            return await self._kind.send(client, prepared)
-        except InvalidRequestError as error:
-            return self._refused(error)
-
-    def _refused(self, error: Exception) -> R:
-        status = "input_too_large" if isinstance(error, InputTooLargeError) else "invalid_request"
-        return self._kind.not_run(status, str(error))
-
-    @contextmanager
-    def _recording(self) -> Iterator[Callable[[int, R], object]]:
-        bar = None
-        if self._shows_progress:
-            from tqdm import tqdm
-
-            bar = tqdm(total=self._total, unit=self._kind.unit, postfix="0 not ok")
-        not_ok = itertools.count(1)
-
-        def record(index: int, result: R) -> object:
-            self._results[index] = result
-            if bar is not None:
-                if not result.ok:
-                    bar.set_postfix_str(f"{next(not_ok)} not ok", refresh=False)
-                bar.update()
-            return self._on_result(index, result) if self._on_result else None
-
-        try:
-            yield record
-        finally:
-            if bar is not None:
-                bar.close()
-
-    def _in_order(self) -> list[R]:
-        return [self._results[index] for index in range(len(self._results))]
+    with _progress(progress, kind.unit, len(jobs) if isinstance(jobs, Sized) else None) as count:
+        # Each turn has the next job waiting for it.
+        await client.link.waiter.together([work(count) for _ in range(2 * concurrency)])
+    return [results[index] for index in range(len(results))]
 
 
-async def _width(client: Client) -> int:
-    """Each turn has the next job waiting for it."""
-    return 2 * (await client.info()).concurrency
+async def _send(client: Client, kind: Kind[R], job: object, options: Options) -> R:
+    """One bad job must not cost the others. A server that can run nothing ends them all."""
+    try:
+        if not isinstance(job, str | Mapping):
+            raise TypeError(f"it is a {type(job).__name__}; give a dict with `code`")
+        fields = {"code": job} if isinstance(job, str) else present(job)
+        prepared = await kind.prepare(client, over(options, fields))
+    except (TypeError, ValueError, OSError, RecursionError) as error:
+        return _refused(kind, error)
+    try:
+        return await kind.send(client, prepared)
+    except InvalidRequestError as error:
+        return _refused(kind, error)
+
+
+def _refused(kind: Kind[R], error: Exception) -> R:
+    status = "input_too_large" if isinstance(error, InputTooLargeError) else "invalid_request"
+    return kind.not_run(status, str(error))
+
+
+@contextmanager
+def _progress(shown: bool | None, unit: str, total: int | None) -> Iterator[Callable[[bool], None]]:
+    is_watched = "ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())
+    if not (is_watched if shown is None else shown):
+        yield lambda _: None
+        return
+    from tqdm import tqdm
+
+    not_ok = itertools.count(1)
+
+    def count(is_ok: bool) -> None:
+        if not is_ok:
+            bar.set_postfix_str(f"{next(not_ok)} not ok", refresh=False)
+        bar.update()
+
+    with tqdm(total=total, unit=unit, postfix="0 not ok") as bar:
+        yield count

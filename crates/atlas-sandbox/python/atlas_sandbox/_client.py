@@ -72,8 +72,8 @@ class Client:
             defaults = {name: options[name] for name in ("image", "mode") if name in options}
         return cls(Link(server, waiter, busy_timeout_s), defaults)
 
-    def for_bulk(self, waiter: Waiter) -> Client:
-        return replace(self, link=self.link.for_bulk(waiter))
+    def for_bulk(self) -> Client:
+        return replace(self, link=self.link.for_bulk())
 
     async def info(self) -> ServerInfo:
         return from_json(ServerInfo, await self.link.json("GET", "/v1/info", {}))

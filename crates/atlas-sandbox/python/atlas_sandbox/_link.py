@@ -58,9 +58,9 @@ class Link:
     on_instance: Callable[[bytes | None], object] | None = None
     """Is told which start of the server has carried out a request."""
 
-    def for_bulk(self, waiter: Waiter) -> Link:
+    def for_bulk(self) -> Link:
         """As a caller of its own, it takes turns with its sandbox's other calls."""
-        return Link(self.server, waiter, busy_timeout_s=math.inf, unavailable_timeout_s=5)
+        return Link(self.server, self.waiter, busy_timeout_s=math.inf, unavailable_timeout_s=5)
 
     async def ready(self) -> None:
         if not self.server.close.alive:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from ._bulk import RUNS, SUBMISSIONS, Bulk
+from ._bulk import RUNS, SUBMISSIONS, send_all
 from ._client import Client, Options
 from ._options import (
     ExecOptions,
@@ -82,7 +82,7 @@ class Sandbox:
         A job that cannot be run has a result that says why. `on_result` gets each index and result
         as it comes. Progress is shown by default on a terminal and in a notebook.
         """
-        return Bulk(RUNS, jobs, options, progress, on_result).in_threads(self._client)
+        return finish(send_all(self._client, RUNS, jobs, options, progress, on_result))
 
     def judge_many(
         self,
@@ -93,7 +93,9 @@ class Sandbox:
         **options: Unpack[JudgeOptions],
     ) -> list[Judgement]:
         """As `run_many`, for the arguments of `judge`."""
-        return Bulk(SUBMISSIONS, submissions, options, progress, on_result).in_threads(self._client)
+        return finish(
+            send_all(self._client, SUBMISSIONS, submissions, options, progress, on_result)
+        )
 
     def session(self, **options: Unpack[SessionOptions]) -> Session:
         """Opens a session, whose steps share variables and files."""

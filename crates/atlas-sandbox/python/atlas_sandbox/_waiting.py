@@ -1,75 +1,76 @@
 """The two ways to wait, which are all that sets `Sandbox` apart from `AsyncSandbox`.
 
-The client is written once, as coroutines. With `Blocking` none of them ever suspends, so `finish`
-runs one in the calling thread with no event loop, and Ctrl-C unwinds it like any other call.
+The client is written once, as coroutines. `finish` runs them in the calling thread, and unlike
+asyncio it can do so under a notebook's loop, or inside a function that the code has called.
 """
 
 import asyncio
 import contextvars
 import inspect
-import os
+import math
 import select
 import threading
-import weakref
-from collections.abc import Callable, Coroutine
+import time
+import types
+from collections.abc import Callable, Coroutine, Generator, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+Work = Coroutine[Any, Any, T]
+# A descriptor and its event, or else a time.
+_Wait = tuple[int, int] | float
 
 
-def finish(work: Coroutine[Any, Any, T]) -> T:
+@types.coroutine
+def _until(wait: _Wait) -> Generator[_Wait, None, None]:
+    yield wait
+
+
+def finish(*works: Work[T]) -> T:
+    """Runs them together, and gives the last value. An exception, Ctrl-C too, ends them all."""
+    waiting: dict[Work[T], _Wait] = {}
+    due = list(works)
     try:
-        work.send(None)
-    except StopIteration as done:
-        return done.value  # type: ignore[no-any-return]
-    raise AssertionError("a blocking call was suspended")
+        while True:
+            for work in due:
+                try:
+                    waiting[work] = work.send(None)
+                except StopIteration as done:
+                    value: T = done.value
+                    waiting.pop(work, None)
+            if not waiting:
+                return value
+            due = _wait_for_any(waiting)
+    finally:
+        for work in works:
+            work.close()
 
 
-def in_thread(work: Coroutine[Any, Any, T]) -> Future[T]:
-    """Finishes it in a new thread. A pool's would be waited for at exit, and could all be taken."""
-    outcome: Future[T] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            outcome.set_result(finish(work))
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
-    return outcome
-
-
-class Stop:
-    """Cancels the waits of other threads."""
-
-    def __init__(self) -> None:
-        self.descriptor, self._writer = os.pipe()
-        for descriptor in (self.descriptor, self._writer):
-            weakref.finalize(self, os.close, descriptor)
-
-    def signal(self) -> None:
-        os.write(self._writer, b".")
+def _wait_for_any(waiting: dict[Work[T], _Wait]) -> list[Work[T]]:
+    poll, soonest = select.poll(), math.inf
+    for wait in waiting.values():
+        if isinstance(wait, tuple):
+            poll.register(*wait)
+        else:
+            soonest = min(soonest, wait)
+    milliseconds = None if soonest == math.inf else max(0, soonest - time.monotonic()) * 1000
+    ready, now = dict(poll.poll(milliseconds)), time.monotonic()
+    return [
+        work
+        for work, wait in waiting.items()
+        if (wait[0] in ready if isinstance(wait, tuple) else wait <= now)
+    ]
 
 
 class Blocking:
-    def __init__(self, stop: Stop | None = None) -> None:
-        self._stop = stop
+    """For coroutines that are given to `finish`."""
 
     async def ready(self, descriptor: int, *, to_write: bool = False) -> None:
-        self._poll({descriptor: select.POLLOUT if to_write else select.POLLIN}, None)
+        await _until((descriptor, select.POLLOUT if to_write else select.POLLIN))
 
     async def sleep(self, seconds: float) -> None:
-        self._poll({}, seconds * 1000)
-
-    def _poll(self, events: dict[int, int], milliseconds: float | None) -> None:
-        stop = {self._stop.descriptor: select.POLLIN} if self._stop else {}
-        poll = select.poll()
-        for descriptor, event in (events | stop).items():
-            poll.register(descriptor, event)
-        if any(descriptor in stop for descriptor, _ in poll.poll(milliseconds)):
-            raise asyncio.CancelledError
+        await _until(time.monotonic() + seconds)
 
     async def call(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         """Calls a function that may block."""
@@ -82,10 +83,14 @@ class Blocking:
             raise TypeError("an async function needs an AsyncSandbox")
         return value
 
-    async def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None] | None:
+    async def start(self, work: Work[None]) -> asyncio.Task[None] | None:
         """Does it beside the caller, where that is possible."""
         await work
         return None
+
+    async def together(self, works: Sequence[Work[None]]) -> None:
+        """If one fails, the others are cancelled."""
+        finish(*works)
 
 
 class OnLoop:
@@ -105,13 +110,33 @@ class OnLoop:
     async def call(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         if inspect.iscoroutinefunction(function):
             return function(*args, **kwargs)  # type: ignore[return-value]
-        return await asyncio.wrap_future(in_thread(Blocking().call(function, *args, **kwargs)))
+        outcome: Future[T] = Future()
+        outcome.set_running_or_notify_cancel()
+
+        def run() -> None:
+            try:
+                outcome.set_result(finish(Blocking().call(function, *args, **kwargs)))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        # The loop's own threads are few, and a caller's slow functions could take them all.
+        threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
+        return await asyncio.wrap_future(outcome)
 
     async def settle(self, value: object) -> object:
         return await value if inspect.isawaitable(value) else value
 
-    async def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None] | None:
+    async def start(self, work: Work[None]) -> asyncio.Task[None] | None:
         return asyncio.create_task(work)
+
+    async def together(self, works: Sequence[Work[None]]) -> None:
+        tasks = [asyncio.create_task(work) for work in works]
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
 
 
 Waiter = Blocking | OnLoop
