@@ -9,7 +9,8 @@ import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import pytest
@@ -106,6 +107,22 @@ def test_no_request_passes_a_ceiling(serve):
         of_no_stated_length = iter([b" " * (1 << 20), b" "])
         assert served.send(method, path, data=of_no_stated_length).status_code == 413
     assert served.send("GET", f"{workspace}/entries?path=.").json() == []
+
+
+def test_a_refusal_that_may_not_have_read_the_body_says_that_the_connection_ends(served):
+    for path, headers, length in (
+        ("/v1/run", {"Authorization": "Bearer wrong"}, 100),
+        ("/v1/run", {"Origin": "null"}, 100),
+        ("/v1/run?unknown=1", {}, 100),
+        ("/v1/workspaces/none/exec", {}, 100),
+        ("/v1/run", {}, 1 << 40),
+    ):
+        with closing(HTTPConnection(urlsplit(served.url).netloc, timeout=AMPLE_S)) as connection:
+            connection.request(
+                "POST", path, None, served.headers | headers | {"Content-Length": length}
+            )
+            assert connection.getresponse().getheader("Connection") == "close", (path, headers)
+    assert "Connection" not in served.run("1").headers
 
 
 def test_images_share_one_queue_and_overload_is_refused_for_now(serve):

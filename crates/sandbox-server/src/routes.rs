@@ -55,6 +55,7 @@ pub(crate) fn all(
         .merge(guarded)
         .merge(adapters)
         .layer(from_fn(guards::no_web_pages))
+        .layer(from_fn(guards::close_after_refusal))
         .layer(from_fn_with_state(shared.clone(), guards::record))
         .with_state(shared.clone())
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use axum::{
+    body::HttpBody,
     extract::{MatchedPath, Request, State},
-    http::{StatusCode, header},
+    http::{HeaderValue, StatusCode, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -43,6 +44,17 @@ pub(crate) async fn record(State(shared): App, request: Request, next: Next) -> 
     let mut record = Record { shared, method, route, code: HUNG_UP, began: Instant::now() };
     let response = next.run(request).await;
     record.code = response.status().as_u16();
+    response
+}
+
+/// A refusal may leave the body unread, which ends the connection. A caller that was not told so
+/// would lose its next request on it.
+pub(crate) async fn close_after_refusal(request: Request, next: Next) -> Response {
+    let has_body = !request.body().is_end_stream();
+    let mut response = next.run(request).await;
+    if has_body && !response.status().is_success() {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
     response
 }
 
