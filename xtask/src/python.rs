@@ -15,7 +15,9 @@ pub(crate) fn tools(sh: &Shell, name: &str) -> Result<PathBuf> {
     if sh.read_file(&installed).ok().as_ref() != Some(&wanted) {
         let advice = "the tests need python3 with venv (on Debian, the package python3-venv)";
         cmd!(sh, "python3 -m venv {folder}").run().context(advice)?;
-        cmd!(sh, "{folder}/bin/python -m pip install --quiet --no-compile -r {requirements}")
+        // The frameworks have many thousands of files, most of which are never imported.
+        let lazily = (name == "client").then_some("--no-compile");
+        cmd!(sh, "{folder}/bin/python -m pip install --quiet {lazily...} -r {requirements}")
             .run()?;
         sh.write_file(installed, wanted)?;
     }
