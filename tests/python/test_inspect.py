@@ -51,14 +51,14 @@ from inspect_ai.tool import bash, python
 @solver
 def use_tools():
     async def solve(state, generate):
-        name = await bash()("echo -n $(cat name.txt) $(id -u)")
+        name = await bash(user="65534")("echo -n $(cat name.txt) $(id -u)")
         state.output.completion = name + await python()("print('', 6 * 7)")
         return state
     return solve
 
 @task
 def names():
-    samples = [Sample("", target=f"n{n} 1000 42", files={"name.txt": f"n{n}"}) for n in range(3)]
+    samples = [Sample("", target=f"n{n} 65534 42", files={"name.txt": f"n{n}"}) for n in range(3)]
     return Task(samples, solver=use_tools(), scorer=includes())
 """
 

@@ -34,7 +34,7 @@ from . import (
 
 __all__ = ["AtlasConfig", "AtlasSandboxEnvironment"]
 
-_OUR_USER = (None, "user", "1000")
+_OUR_USER = (None, "user", "65534")
 _NOT_EXECUTABLE = 126
 # A sample waits for a place on a shared server, since failing would spoil the eval.
 _BUSY_TIMEOUT_S = 3600
