@@ -28,6 +28,9 @@ enum Task {
         /// The CPython version of the plain image that the cases and probes also run in
         #[arg(long, default_value = "3.12")]
         python: String,
+        /// Run the task `lint` first, while the images are built
+        #[arg(long)]
+        lint: bool,
     },
     /// Build the wheel, and run only its tests and the server's; the arguments are pytest's
     PythonTests {
@@ -64,7 +67,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Images { python } => images::build_while(&sh, &python, || Ok(())).map(drop),
         Task::IsolationTests => rust_tests(&sh, &["--test", "suite", "isolation::"]),
-        Task::Test { python } => all_tests(&sh, &python),
+        Task::Test { python, lint } => all_tests(&sh, &python, lint),
         Task::PythonTests { arguments } => {
             images::build_while(&sh, "3.12", || Installed::new(&sh))?.1.test(&sh, &arguments)
         }
@@ -125,8 +128,14 @@ fn rust_tests(sh: &Shell, selection: &[&str]) -> Result<()> {
     run_rust_tests(sh, &plain_image, selection)
 }
 
-fn all_tests(sh: &Shell, python: &str) -> Result<()> {
-    let prepare = || prepare_rust_tests(sh).and_then(|()| Installed::new(sh));
+fn all_tests(sh: &Shell, python: &str, with_lint: bool) -> Result<()> {
+    let prepare = || {
+        if with_lint {
+            lint(sh)?;
+        }
+        prepare_rust_tests(sh)?;
+        Installed::new(sh)
+    };
     let (plain_image, wheel) = images::build_while(sh, python, prepare)?;
     run_rust_tests(sh, &plain_image, &[]).and(wheel.test(sh, &[]))
 }
