@@ -34,7 +34,6 @@ pub struct Http {
     make: Arc<dyn Fn() -> Handler + Send + Sync>,
     config: StreamableHttpServerConfig,
     idle: Duration,
-    closing: CancellationToken,
 }
 
 /// The answer to one request.
@@ -50,18 +49,17 @@ pub struct HttpReply {
 
 impl Http {
     pub(super) fn new(make: impl Fn() -> Handler + Send + Sync + 'static, idle: Duration) -> Self {
-        let closing = CancellationToken::new();
         let config = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()
             .with_max_request_body_bytes(usize::MAX)
-            .with_cancellation_token(closing.clone());
+            .with_cancellation_token(CancellationToken::new());
         let mut sessions = LocalSessionManager::default();
         sessions.session_config.keep_alive = Some(idle);
         let make = Arc::new(make);
         let for_session = make.clone();
         let for_session = move || Ok(Arc::new(for_session()));
         let with_sessions = Service::new(for_session, sessions.into(), config.clone());
-        Self { with_sessions, callers: Mutex::default(), make, config, idle, closing }
+        Self { with_sessions, callers: Mutex::default(), make, config, idle }
     }
 
     fn stateless(&self, caller: &str) -> Service {
@@ -112,7 +110,7 @@ impl Http {
 
     /// Ends every session and stream.
     pub fn close(&self) {
-        self.closing.cancel();
+        self.config.cancellation_token.cancel();
     }
 }
 
