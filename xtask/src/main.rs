@@ -81,7 +81,7 @@ fn main() -> Result<()> {
         Task::Bench { arguments } => measure(&sh, &invoked_in, "bench", &arguments),
         Task::Soak { arguments } => measure(&sh, &invoked_in, "soak", &arguments),
         Task::SoakServer { arguments } => {
-            let python = python_with_release(&sh)?;
+            let python = python_with_release(&sh, &build_release(&sh)?)?;
             Ok(cmd!(sh, "{python} tests/soak/server.py {arguments...}").run()?)
         }
     }
@@ -163,17 +163,18 @@ fn build_release(sh: &Shell) -> Result<PathBuf> {
 }
 
 /// A Python that imports the client from its source, with the optimised command.
-fn python_with_release(sh: &Shell) -> Result<PathBuf> {
-    sh.set_var("ATLAS_SANDBOX_BINARY", build_release(sh)?.join("atlas-sandbox"));
+fn python_with_release(sh: &Shell, release: &Path) -> Result<PathBuf> {
+    sh.set_var("ATLAS_SANDBOX_BINARY", release.join("atlas-sandbox"));
     sh.set_var("PYTHONPATH", sh.current_dir().join("crates/atlas-sandbox/python"));
     Ok(python::tools(sh, "bench")?.join("python"))
 }
 
 fn measure(sh: &Shell, invoked_in: &Path, program: &str, arguments: &[String]) -> Result<()> {
+    let release = build_release(sh)?;
     if program == "bench" {
-        sh.set_var("ATLAS_TEST_PYTHON", python_with_release(sh)?);
+        sh.set_var("ATLAS_TEST_PYTHON", python_with_release(sh, &release)?);
     }
-    let program = build_release(sh)?.join(program);
+    let program = release.join(program);
     sh.change_dir(invoked_in);
     Ok(cmd!(sh, "{program} {arguments...}").run()?)
 }
