@@ -9,6 +9,8 @@ Path(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED").unlink(missing_ok=True)
 Path("/etc/pip.conf").write_text(
     "[global]\ndisable-pip-version-check = true\nno-cache-dir = true\nretries = 0\n"
 )
+# A login shell sets a PATH of its own, which would leave out what `pip install` adds.
+Path("/etc/profile.d/user.sh").write_text('PATH="$HOME/.local/bin:$PATH"\n')
 Path("/etc/gitconfig").write_text(
     "[user]\nname = user\nemail = user@sandbox.invalid\n[init]\ndefaultBranch = main\n"
     "[core]\npager = cat\n"

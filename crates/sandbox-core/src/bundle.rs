@@ -25,11 +25,11 @@ pub(crate) const SOURCES: &str = concat!(
         "scratch" "shield" "supervisor" "usage" "watch"),
     "\0",
     package!("_atlas.worker" in "_atlas/worker":
-        "answer" "call" "causes" "ending" "failure" "figures" "functions" "imports" "ipython"
-        "magics" "mailbox" "main" "notebook" "outcome" "preloaded" "preloading" "program" "reprs"
-        "request" "script" "session" "sources" "stack" "streams" "values" "workdir"),
+        "answer" "call" "causes" "cell" "ending" "failure" "figures" "functions" "imports"
+        "ipython" "magics" "mailbox" "main" "notebook" "outcome" "preloaded" "preloading" "program"
+        "reprs" "request" "script" "session" "sources" "stack" "streams" "values" "workdir"),
     "\0",
     package!("_atlas.workspace" in "_atlas/workspace":
-        "channel" "commands" "files" "init" "loop" "output" "ports" "quick_start" "resources"
-        "spawning"),
+        "channel" "commands" "files" "freezer" "init" "loop" "output" "ports" "quick_start"
+        "resources" "spawning"),
 );

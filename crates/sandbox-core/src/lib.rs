@@ -33,6 +33,7 @@ mod schedule;
 mod text;
 
 pub use api::answer::Answer;
+pub use api::displayed::Displayed;
 pub use api::error::{Error, ErrorKind};
 pub use api::exclusions::Exclusions;
 pub use api::file::{InputFile, OutputFile};

@@ -4,6 +4,8 @@ max_files: int
 max_entries: int
 max_path_bytes: int
 max_figures: int
+max_displays: int
+max_display_bytes: int
 max_notes: int
 max_result_bytes: int
 max_result_depth: int

@@ -17,11 +17,16 @@ EVERY_OTHER = -1
 KILL_FIRST = b"1000"
 
 
+def status(pid: str) -> list[bytes]:
+    """The fields of its `stat` from the state on, or none if it has gone."""
+    return kernel.read(f"{pid}/stat", under=kernel.PROC).rpartition(b")")[2].split()
+
+
 def groups_in(session: int) -> dict[str, int]:
     """The living processes of a session, each with its group."""
     found = {}
     for pid in filter(str.isdigit, os.listdir(kernel.PROC)):
-        fields = kernel.read(f"{pid}/stat", under=kernel.PROC).rpartition(b")")[2].split()
+        fields = status(pid)
         # A process whose first thread has ended looks dead, while the others run.
         if fields and int(fields[3]) == session and (fields[0] != b"Z" or fields[17] != b"1"):
             found[pid] = int(fields[2])
@@ -60,7 +65,7 @@ def kill_others() -> bool:
     """Tells whether there was any."""
     if IS_CONTEXT:
         return kill_session(os.getpid(), spared_group=os.getpid())
-    return _signal(EVERY_OTHER, kernel.SIGKILL)
+    return send(EVERY_OTHER, kernel.SIGKILL)
 
 
 def kill_all_but_supervisors() -> None:
@@ -72,20 +77,20 @@ def kill_all_but_supervisors() -> None:
         return
     for pid in pids:
         if kernel.read(f"{pid}/oom_score_adj", under=kernel.PROC).strip() == KILL_FIRST:
-            _signal(int(pid), kernel.SIGKILL)
+            send(int(pid), kernel.SIGKILL)
 
 
 def pause_others() -> None:
     if not IS_CONTEXT:
-        _signal(EVERY_OTHER, kernel.SIGSTOP)
+        send(EVERY_OTHER, kernel.SIGSTOP)
 
 
 def resume_others() -> None:
     if not IS_CONTEXT:
-        _signal(EVERY_OTHER, kernel.SIGCONT)
+        send(EVERY_OTHER, kernel.SIGCONT)
 
 
-def _signal(pid: int, signal: int) -> bool:
+def send(pid: int, signal: int) -> bool:
     try:
         os.kill(pid, signal)
     except ProcessLookupError:

@@ -1,6 +1,7 @@
 //! What callers give and get: requests, results, limits, files and errors.
 
 pub(crate) mod answer;
+pub(crate) mod displayed;
 pub(crate) mod environment;
 pub(crate) mod error;
 pub(crate) mod exclusions;

@@ -64,6 +64,7 @@ pub struct Request {
     pub(crate) functions: Functions,
     pub(crate) caller: Option<Arc<str>>,
     pub(crate) is_patient: bool,
+    pub(crate) is_cell: bool,
     pub(crate) capture: bool,
     pub(crate) file_contents: Option<bool>,
     /// The contents of files are a part of the result's JSON.
@@ -90,6 +91,7 @@ impl Request {
             functions: Functions::new(),
             caller: None,
             is_patient: false,
+            is_cell: false,
             capture: true,
             file_contents: None,
             fetch: false,
@@ -100,6 +102,16 @@ impl Request {
             scratch_mb: None,
             max_output_chars: None,
         }
+    }
+
+    /// A step of a session, to be run as a Jupyter kernel would run it.
+    ///
+    /// It is in [`Mode::Notebook`], but has no answer, text or figures: what it shows comes back as
+    /// [`displays`](crate::RunResult::displays). Any exception, `SystemExit` too, has its whole
+    /// message and is not printed. Its [`env`](Self::env) lasts only as long as it does, and it
+    /// does not wait for its threads.
+    pub fn cell(code: impl Into<String>) -> Self {
+        Self { is_cell: true, ..Self::new(code).mode(Mode::Notebook) }
     }
 
     /// Sets the code's `INPUT`. Pass a [`RawValue`](serde_json::value::RawValue) to keep the key

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize, Serializer, ser::SerializeStruct as _};
 use serde_json::value::RawValue;
 
 use crate::{
-    Error, ErrorKind, Message, OutputFile, Remedy, Spelling,
+    Displayed, Error, ErrorKind, Message, OutputFile, Remedy, Spelling,
     api::{file::Binary, output::Kept},
     text::shorten,
 };
@@ -181,6 +181,7 @@ pub struct RunResult {
     pub(crate) state_lost: bool,
     pub(crate) notes: Notes,
     pub(crate) images: Vec<Figure>,
+    pub(crate) displays: Vec<Displayed>,
     pub(crate) files: Vec<OutputFile>,
 }
 
@@ -203,6 +204,7 @@ impl RunResult {
             state_lost: false,
             notes: Notes::default(),
             images: Vec::new(),
+            displays: Vec::new(),
             files: Vec::new(),
         }
     }
@@ -347,6 +349,11 @@ impl RunResult {
     /// The figures, in the order shown.
     pub fn images(&self) -> &[Figure] {
         &self.images
+    }
+
+    /// What a [cell](crate::Request::cell) showed, in order. These are not in the result's JSON.
+    pub fn displays(&self) -> &[Displayed] {
+        &self.displays
     }
 
     /// The files that the run made or changed.

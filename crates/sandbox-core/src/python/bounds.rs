@@ -8,6 +8,9 @@ pub(crate) const MAX_FILES: usize = 1000;
 /// How many entries of scratch are looked at after a run. One deep in a tree counts as several.
 const MAX_ENTRIES: usize = 200_000;
 pub(crate) const MAX_FIGURES: usize = 32;
+/// What one cell shows, beside its last expression.
+pub(crate) const MAX_DISPLAYS: usize = 1000;
+pub(crate) const MAX_DISPLAY_BYTES: usize = 64 << 20;
 pub(crate) const MAX_NOTES: usize = 16;
 pub(crate) const MAX_RESULT_BYTES: usize = 16 << 20;
 pub(crate) const MAX_RESULT_DEPTH: usize = 100;
@@ -36,6 +39,8 @@ pub(crate) fn for_guest() -> Value {
         "max_entries": MAX_ENTRIES,
         "max_path_bytes": MAX_PATH_BYTES,
         "max_figures": MAX_FIGURES,
+        "max_displays": MAX_DISPLAYS,
+        "max_display_bytes": MAX_DISPLAY_BYTES,
         "max_notes": MAX_NOTES,
         "max_result_bytes": MAX_RESULT_BYTES,
         "max_result_depth": MAX_RESULT_DEPTH,

@@ -78,7 +78,10 @@ impl Settings {
         lifetime: Lifetime,
     ) -> Result<Program, Error> {
         let at_start = |name: &str| self.environment.get(name).or(runner::fixed_variable(name));
-        request.environment.check_against(at_start)?;
+        // As in a kernel, a cell's variables are for the code and its children, not for Python.
+        if !request.is_cell {
+            request.environment.check_against(at_start)?;
+        }
         self.is_judging.store(lifetime == Lifetime::Test, Relaxed);
         request.mode.get_or_insert(self.mode);
         let (access, is_context) =

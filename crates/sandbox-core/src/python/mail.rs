@@ -2,9 +2,10 @@
 
 use serde::Deserialize;
 
-use super::bounds::{MAX_FIGURES, MAX_NOTES, MAX_TEXT_CHARS};
+use super::bounds::{MAX_DISPLAYS, MAX_FIGURES, MAX_NOTES, MAX_RESULT_BYTES, MAX_TEXT_CHARS};
 use crate::{
-    Exception, Figure, api::file::Binary, api::result::Text, python::note::Claim, text::shorten,
+    Displayed, Exception, Figure, api::file::Binary, api::result::Text, python::note::Claim,
+    text::shorten,
 };
 
 /// A report has a capped message and traceback, in JSON's longest escapes.
@@ -43,6 +44,9 @@ pub(crate) struct Mail {
     pub(crate) literal: Option<String>,
     pub(crate) claims: Vec<Claim>,
     pub(crate) figures: Vec<Figure>,
+    pub(crate) displays: Vec<Displayed>,
+    /// The whole message of a cell's exception.
+    pub(crate) message: Option<String>,
 }
 
 impl Mail {
@@ -75,6 +79,12 @@ impl Mail {
             b'V' => (self.answer, self.capturing) = (Some(payload.to_vec()), false),
             b'I' if payload.starts_with(PNG) && self.figures.len() < MAX_FIGURES => {
                 self.figures.push(Figure(Binary(payload.to_vec())));
+            }
+            b'D' if self.displays.len() <= MAX_DISPLAYS => {
+                self.displays.extend(Displayed::parse(payload));
+            }
+            b'M' if payload.len() <= MAX_RESULT_BYTES => {
+                self.message = Some(String::from_utf8_lossy(payload).into());
             }
             b'N' if payload.len() <= MAX_CLAIM_BYTES && self.claims.len() <= MAX_NOTES => {
                 if let Ok(claim) = serde_json::from_slice(payload) {

@@ -8,8 +8,8 @@ use std::{fmt, time::Duration};
 use serde::Deserialize;
 
 use super::bounds::{
-    MAX_FIGURES, MAX_FILES, MAX_NAMED_PACKAGES, MAX_RESULT_BYTES, MAX_RESULT_DEPTH,
-    MAX_UNASKED_DIGITS,
+    MAX_DISPLAY_BYTES, MAX_DISPLAYS, MAX_FIGURES, MAX_FILES, MAX_NAMED_PACKAGES, MAX_RESULT_BYTES,
+    MAX_RESULT_DEPTH, MAX_UNASKED_DIGITS,
 };
 use crate::{
     Limits, Message, Setting,
@@ -90,6 +90,7 @@ pub(crate) enum Claim {
     ShadowedModule { name: Name },
     ThreadFailed { name: Name },
     FigureLimit,
+    DisplayLimit,
     FigureShownAgain,
     FigureFailed { name: Name },
     NoExec,
@@ -241,6 +242,14 @@ impl Claim {
                     "Some figures were left out: a run returns up to {MAX_FIGURES}, as large as \
                      {} in all.",
                     bound_on_output(limits)
+                ),
+            ),
+            Self::DisplayLimit => note(
+                "display_limit",
+                format!(
+                    "Some results were left out: a cell shows up to {MAX_DISPLAYS}, of {} MB in \
+                     all. Write the rest to files.",
+                    MAX_DISPLAY_BYTES >> 20
                 ),
             ),
             Self::FigureShownAgain => note(

@@ -56,6 +56,7 @@ pub(crate) struct Program {
     pub(crate) environment: Environment,
     /// Waiting for a CPU does not count towards its time limit.
     pub(crate) is_patient: bool,
+    pub(crate) is_cell: bool,
     pub(crate) capture: bool,
     pub(crate) file_contents: bool,
     pub(crate) fetch: bool,
@@ -99,6 +100,7 @@ impl Program {
             environment: request.environment,
             is_patient: lifetime == Lifetime::Test
                 || (request.is_patient && request.functions.handlers.is_empty()),
+            is_cell: request.is_cell,
             capture: request.capture && mode != Mode::Plain,
             file_contents: request.file_contents.unwrap_or(lifetime != Lifetime::Step),
             fetch: request.fetch,
@@ -182,6 +184,9 @@ pub(crate) fn check_depth(name: &str, json: &[u8]) -> Result<(), Error> {
 }
 
 fn check_mode(mode: Mode, request: &Request, lifetime: Lifetime) -> Result<(), Error> {
+    if request.is_cell && (lifetime != Lifetime::Step || mode != Mode::Notebook) {
+        return Err(Error::invalid("a cell is a step in the notebook mode; run it in a session"));
+    }
     let why = match mode {
         Mode::Plain if lifetime == Lifetime::Step => "which runs a whole program, and not a step",
         Mode::Plain if request.input.is_some() => "which has no INPUT to put `input` in",

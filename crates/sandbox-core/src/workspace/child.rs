@@ -70,6 +70,7 @@ impl Child {
             terminal: command.terminal,
             timeout_ms: timeout.map(|timeout| timeout.as_millis()),
             is_foreground: command.is_foreground,
+            leads_session: command.leads_session,
             stdin: stdin.as_ref().map(Lane::number),
             outputs: outputs.each_ref().map(Lane::number),
         };

@@ -31,6 +31,7 @@ pub struct Command {
     pub(super) terminal: Option<Terminal>,
     pub(super) timeout: Option<Duration>,
     pub(super) is_foreground: bool,
+    pub(super) leads_session: bool,
 }
 
 impl Command {
@@ -55,6 +56,7 @@ impl Command {
             terminal: None,
             timeout: None,
             is_foreground: false,
+            leads_session: true,
         }
     }
 
@@ -96,6 +98,12 @@ impl Command {
     /// has the workspace's time limit.
     pub fn foreground(self) -> Self {
         Self { is_foreground: true, ..self }
+    }
+
+    /// With `false`, its first process does not lead the command's session, and so can call
+    /// `setsid` itself. Starting takes a few milliseconds more. In a terminal it always leads.
+    pub fn leads_session(self, leads_session: bool) -> Self {
+        Self { leads_session, ..self }
     }
 
     pub(super) fn validate(&self) -> Result<(), Error> {

@@ -26,6 +26,10 @@ pub struct Entry(pub(super) Status);
 pub(super) struct Status {
     name: String,
     mode: u32,
+    #[serde(default)]
+    uid: u32,
+    #[serde(default)]
+    gid: u32,
     size: u64,
     inode: u64,
     modified_ns: i128,
@@ -77,6 +81,11 @@ impl Entry {
     /// Its permissions, such as `0o644`.
     pub fn mode(&self) -> u32 {
         self.0.mode & 0o7777
+    }
+
+    /// The numbers of its user and its group.
+    pub fn owner(&self) -> (u32, u32) {
+        (self.0.uid, self.0.gid)
     }
 
     /// When it was last written to, if that was from 1970 to 2554. Otherwise it is the nearer end.

@@ -19,6 +19,8 @@ pub(super) struct Observed {
     wait_status: u16,
     timed_out: bool,
     duration_us: u64,
+    #[serde(default)]
+    printed: [u64; 2],
     out_of_memory: bool,
     #[serde(default)]
     full_of_files: bool,
@@ -36,6 +38,7 @@ pub struct Exit {
     wait_status: u16,
     timed_out: bool,
     duration: Duration,
+    printed: [u64; 2],
     out_of_memory: bool,
     full_of_files: bool,
     out_of_processes: bool,
@@ -62,6 +65,7 @@ impl Exit {
             // It may have ended by itself just as its time did.
             timed_out: seen.timed_out && i32::from(seen.wait_status & 0x7f) == SIGKILL,
             duration: Duration::from_micros(seen.duration_us),
+            printed: seen.printed,
             out_of_memory: seen.out_of_memory,
             full_of_files: seen.full_of_files,
             out_of_processes: seen.out_of_processes,
@@ -100,6 +104,12 @@ impl Exit {
     /// Its wall time.
     pub fn duration(&self) -> Duration {
         self.duration
+    }
+
+    /// How many bytes had been written to its stdout, and to its stderr. What comes after these
+    /// [positions](super::ChildOutput::position) is from processes that it left behind.
+    pub fn printed(&self) -> [u64; 2] {
+        self.printed
     }
 
     /// A sentence on each of the workspace's limits that was reached while it ran, and on each

@@ -95,6 +95,17 @@ impl Workspace {
         self.0.client.tell(&Order::KillAll).await
     }
 
+    /// Stops every process with a signal, and any that starts later, until [`thaw`](Self::thaw).
+    /// Memory is kept, files can still be used, and time limits run on.
+    pub async fn freeze(&self) -> Result<(), Error> {
+        self.0.client.tell(&Order::Freeze).await
+    }
+
+    /// Lets the processes go on, but for those that had been stopped already.
+    pub async fn thaw(&self) -> Result<(), Error> {
+        self.0.client.tell(&Order::Thaw).await
+    }
+
     /// Its files.
     pub fn fs(&self) -> Fs<'_> {
         Fs(&self.0.client)
@@ -106,8 +117,26 @@ impl Workspace {
     /// It is a session that shares the workspace's files and limits. So a step lists no files, a
     /// reset keeps them, and threads and processes run on between steps.
     pub fn python(&self, current_dir: impl Into<String>) -> Session {
-        let backend = Contexts { client: self.0.client.clone(), folder: current_dir.into() };
-        let (environment, access) = (self.0.environment.clone(), self.0.client.access.clone());
+        self.context(current_dir.into(), self.0.environment.clone())
+    }
+
+    /// As [`python`](Self::python), with more variables. Python starts with them.
+    pub fn python_with(
+        &self,
+        current_dir: impl Into<String>,
+        variables: impl IntoIterator<Item = (String, String)>,
+    ) -> Result<Session, Error> {
+        let mut environment = self.0.environment.clone();
+        for (name, value) in variables {
+            environment.set(name, value);
+        }
+        environment.validate()?;
+        Ok(self.context(current_dir.into(), environment))
+    }
+
+    fn context(&self, folder: String, environment: Environment) -> Session {
+        let backend = Contexts { client: self.0.client.clone(), folder };
+        let access = self.0.client.access.clone();
         Sandbox::builder(backend).limits(self.limits()).context(environment, access)
     }
 
@@ -140,6 +169,11 @@ impl Workspace {
     /// Ends it for every clone, and returns once its container is gone.
     pub async fn close(&self) {
         self.0.client.lanes.end(Cause::ShutDown);
+        self.ended().await;
+    }
+
+    /// Returns once it has been closed or lost, and its container is gone.
+    pub async fn ended(&self) {
         self.0.gone.cancelled().await;
     }
 }

@@ -12,6 +12,7 @@ from os import PathLike, fspath
 
 from _atlas import bounds
 from _atlas.worker import preloaded
+from _atlas.worker.mailbox import FIGURE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -63,9 +64,7 @@ class SentFigures:
             return self._add_as_saved(figure)
         if self._is_full():
             return False
-        file = BytesIO()
-        self.save_unseen(lambda: _save_cropped(figure, file))
-        png, before = file.getvalue(), self.pictures.get(figure)
+        png, before = self.save_unseen(lambda: cropped_png(figure)), self.pictures.get(figure)
         self.pictures[figure] = hash(png)
         self.watch(figure)
         return before != hash(png) and self.add_png(png)
@@ -98,15 +97,15 @@ class SentFigures:
         if self.shows_saved:
             print(f"{type(error).__name__}: {error}", file=sys.stderr)
 
-    def save_unseen(self, save: Callable[[], object]) -> None:
+    def save_unseen(self, save: Callable[[], Any]) -> Any:
         shows_saved, self.shows_saved = self.shows_saved, False
         try:
-            save()
+            return save()
         finally:
             self.shows_saved = shows_saved
 
     def add_png(self, png: bytes) -> bool:
-        if self._is_full() or not self.mail.put_figure(png):
+        if self._is_full() or not self.mail.put_large(FIGURE, png):
             self.mail.note("figure_limit")
             return False
         self.count += 1
@@ -132,24 +131,25 @@ class SentFigures:
         self.unchanged.add(figure)
 
 
-def _save_cropped(figure: Any, file: BytesIO) -> None:
+def cropped_png(figure: Any) -> bytes:
     """Takes in what sticks out, but not a label so far off that the picture would fill memory."""
     of_contents, near = figure.get_tightbbox, figure.bbox_inches.expanded(3, 3)
 
     def within_reach(*args: object, **kwargs: object) -> object:
         return near.intersection(near, of_contents(*args, **kwargs)) or figure.bbox_inches
 
-    figure.get_tightbbox = within_reach
+    file, figure.get_tightbbox = BytesIO(), within_reach
     try:
         figure.savefig(file, format="png", bbox_inches="tight")
     finally:
         del figure.get_tightbbox
+    return file.getvalue()
 
 
-def begin(mail: Mailbox | None, closes: bool, shows_saved: bool) -> None:
-    """With no mailbox, pyplot is left to itself."""
+def begin(sent: SentFigures | None) -> None:
+    """With none, pyplot is left to itself."""
     global _current
-    before, _current = _current, SentFigures(mail, closes, shows_saved) if mail else None
+    before, _current = _current, sent
     if before and _current:
         _current.closed_before = before.last_closed
 

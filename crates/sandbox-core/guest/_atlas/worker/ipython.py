@@ -12,7 +12,19 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-MARKUP = ("Code", "FileLink", "HTML", "JSON", "Latex", "Markdown", "Math", "Pretty", "SVG")
+# Each class, with the media type that a cell also shows it as.
+MARKUP = {
+    "Code": "text/plain",
+    "FileLink": "text/plain",
+    "HTML": "text/html",
+    "JSON": "application/json",
+    "Javascript": "application/javascript",
+    "Latex": "text/latex",
+    "Markdown": "text/markdown",
+    "Math": "text/latex",
+    "Pretty": "text/plain",
+    "SVG": "image/svg+xml",
+}
 MODULES = ("IPython", "IPython.display", "IPython.core", "IPython.core.display")
 
 
@@ -24,6 +36,10 @@ class Markup:
 
     def __repr__(self) -> str:
         return str(self.data)
+
+    def _repr_mimebundle_(self, **options: object) -> dict[str, object]:
+        names = (kind.__name__ for kind in type(self).__mro__)
+        return {next(filter(None, map(MARKUP.get, names))): self.data}
 
 
 class Image:
@@ -49,7 +65,7 @@ class Image:
 def offer(display: Callable[..., None]) -> None:
     def install() -> None:
         package, module = type(sys)("IPython"), type(sys)("IPython.display")
-        markup = dict.fromkeys(MARKUP, Markup)
+        markup = {name: type(name, (Markup,), {}) for name in MARKUP}
         vars(module).update(
             markup, display=display, Image=Image, clear_output=lambda *_, **__: None
         )

@@ -1,8 +1,8 @@
 """The result's own channel: shared memory, which no print and no closed descriptor can disturb.
 
-It has two areas of records, each a letter, a length and a payload: one for figures, and one for all
-else. It starts with the number of bytes in use in each. The worker appends; the supervisor passes
-the bytes to the host unread, even after the worker was killed.
+It has two areas of records, each a letter, a length and a payload: one for figures and other
+large ones, and one for all else. It starts with the number of bytes in use in each. The worker
+appends; the supervisor passes the bytes to the host unread, even after the worker was killed.
 """
 
 from __future__ import annotations
@@ -21,6 +21,8 @@ NOTE, VALUE, FIGURE, REPORT, CAPTURING = b"NVIRC"
 LITERAL = ord("L")
 # The last expression as text. The second says that the answer is the same value.
 TEXT, TEXT_OF_ANSWER = b"TO"
+# Something that a cell shows, and the whole message of its exception.
+DISPLAY, MESSAGE = b"DM"
 # Between these the code is over, and what is being converted cannot change its verdict.
 EXTRAS_BEGIN, EXTRAS_END = b"XY"
 RECORDS_USED, FIGURES_USED = slice(0, 8), slice(8, 16)
@@ -68,10 +70,10 @@ class Mailbox:
             self.memory[at : at + HEADER] = header(kind, end - at - HEADER)
             self.memory[RECORDS_USED] = (end - RECORDS_AT).to_bytes(8, "big")
 
-    def put_figure(self, png: bytes) -> bool:
+    def put_large(self, kind: int, payload: bytes) -> bool:
         """Returns False if there is no room for it."""
         with self.lock:
-            used, record = self._figures_used(), header(FIGURE, len(png)) + png
+            used, record = self._figures_used(), header(kind, len(payload)) + payload
             if used + len(record) > self.figure_bytes:
                 return False
             kernel.write_past_end(self.memory, self.figures_at + used, record)

@@ -9,7 +9,7 @@ from os import _exit, fstat, getpid, write
 from time import tzset
 
 from _atlas import IS_CONTEXT, kernel, processes
-from _atlas.worker import ending, figures, imports, preloaded, streams, workdir
+from _atlas.worker import cell, ending, figures, imports, preloaded, streams, workdir
 from _atlas.worker.request import REQUESTS, Request, read_exactly, read_json, save_program
 from _atlas.worker.script import Script
 from _atlas.worker.session import Session
@@ -122,7 +122,10 @@ class Worker:
                 session.scope["INPUT"] = None
                 session.scope["INPUT"] = read_json(request.input_bytes)
             self.stdin.refill(request.stdin_bytes, read_exactly)
-            self.say_done(session.run_step(request) if self.may_start(request) else 0)
+            before = {name: os.environ.get(name) for name in request.environment if request.is_cell}
+            exit_code = session.run_step(request) if self.may_start(request) else 0
+            cell.restore_variables(before)
+            self.say_done(exit_code)
             request = Request()
 
     def may_start(self, request: Request) -> bool:

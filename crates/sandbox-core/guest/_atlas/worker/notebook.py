@@ -12,6 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from _atlas.worker.cell import Cell
     from _atlas.worker.mailbox import Mailbox
 
 PANDAS_OPTIONS = {"display.max_columns": None, "display.width": 250, "display.max_colwidth": 200}
@@ -19,13 +20,15 @@ DRAWN_ON_A_FIGURE = (("matplotlib.axes", "Axes"), ("seaborn.axisgrid", "_BaseGri
 PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 
 _is_set_up = False
+_cell: Cell | None = None
 # What has been warned of in this run or step.
 _warned: set[tuple[type, str]] = set()
 
 
-def begin(source: str, mail: Mailbox) -> str:
+def begin(source: str, mail: Mailbox, cell: Cell | None = None) -> str:
     """Returns the source as Python. In a session, what this sets up stays for later steps."""
-    global _is_set_up
+    global _is_set_up, _cell
+    _cell = cell
     if not _is_set_up:
         _is_set_up = True
         vars(builtins)["display"] = display
@@ -46,8 +49,11 @@ def is_silenced(source: str) -> bool:
     return last_line.endswith(";") and not (mark and "'" not in after and '"' not in after)
 
 
-def display(*values: object, **options: object) -> None:
-    """Shows each value: a picture as an image, and anything else as printed text."""
+def display(*values: object, **options: Any) -> None:
+    """Outside a cell, a picture is shown as an image, and anything else as printed text."""
+    if _cell is not None:
+        _cell.display(*values, **options)
+        return
     for value in values:
         if not add_picture(value):
             print(reprs.of(value))

@@ -35,18 +35,20 @@ class Outcome:
             self.completed = True
         except BaseException as error:
             self.error, self.exit_code = error, 1
-        if self.error is None:
-            return
-        ending.flush_standard_streams()
-        if isinstance(self.error, SystemExit):
-            self._exit(self.error)
+        if self.error is not None:
+            ending.flush_standard_streams()
+            self.explain(self.error)
+
+    def explain(self, error: BaseException) -> None:
+        if isinstance(error, SystemExit):
+            self._exit(error)
             return
         filename = self.program.filename
-        text, self.exception = failure.describe(self.error, filename, self.is_step, self.is_brief)
+        text, self.exception = failure.describe(error, filename, self.is_step, self.is_brief)
         try:
-            failure.show(self.error, text, self.is_step)
-        except SystemExit as error:
-            self._exit(error)
+            failure.show(error, text, self.is_step)
+        except SystemExit as from_hook:
+            self._exit(from_hook)
 
     def _exit(self, error: SystemExit) -> None:
         code = error.code

@@ -48,6 +48,7 @@ class Request:
         self.lifetime: str = header["lifetime"]
         self.is_plain: bool = header["mode"] == "plain"
         self.is_notebook: bool = header["mode"] == "notebook"
+        self.is_cell: bool = header["is_cell"]
         self.capture: bool = header["capture"]
         self.environment: dict[str, str] = header["env"]
         # What the judge calls, with the input as its arguments.

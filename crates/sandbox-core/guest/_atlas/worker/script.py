@@ -45,7 +45,8 @@ class Script:
         source = request.code if request.is_plain else request.code.decode()
         self.program = Program(source, request.path)
         self.outcome = Outcome(self.program, is_step=False, is_brief=request.is_notebook)
-        figures.begin(None if request.is_plain else mail, False, request.is_notebook)
+        sent = figures.SentFigures(mail, closes=False, shows_saved=request.is_notebook)
+        figures.begin(None if request.is_plain else sent)
         if request.is_notebook:
             sources.prepare()
 

@@ -10,6 +10,7 @@ from os import _exit, getpid
 from _atlas import kernel
 from _atlas.worker import ending, figures, functions, notebook, program, script, sources, streams
 from _atlas.worker.answer import UNASSIGNED, Answer
+from _atlas.worker.cell import Cell, CellOutcome
 from _atlas.worker.outcome import Outcome
 from _atlas.worker.program import RESULT, Program
 from _atlas.worker.request import REQUESTS
@@ -55,17 +56,18 @@ class Session:
         if request.functions:
             functions.define(request.functions, self.scope)
         self.mail.noted.clear()
-        figures.begin(self.mail, True, request.is_notebook)
+        cell = Cell(self.mail) if request.is_cell else None
+        figures.begin(cell or figures.SentFigures(self.mail, True, request.is_notebook))
         before, assigned = self.scope.get(RESULT, self), program.assignments()
         threads = running_threads()
         step = Program(source, filename)
-        outcome = Outcome(step, is_step=True, is_brief=request.is_notebook)
+        outcome = CellOutcome(step, self.mail) if cell else Outcome(step, True, request.is_notebook)
 
         def top_level() -> None:
             sources.remember(filename, source)
             if request.is_notebook:
-                step.source = notebook.begin(source, self.mail)
-            step.compile_for_answer(track=True)
+                step.source = notebook.begin(source, self.mail, cell)
+            step.compile_for_answer(track=cell is None)
             sources.watch(filename, step.parts())
             step.run(self.scope)
 
@@ -73,10 +75,13 @@ class Session:
             outcome.run(top_level)
             if getpid() != self.pid:
                 _exit(outcome.exit_code)
-            if not isinstance(outcome.error, KeyboardInterrupt):
+            if cell is None and not isinstance(outcome.error, KeyboardInterrupt):
                 wait_for_new_threads(threads)
 
         def capture() -> None:
+            if cell is not None:
+                cell.finish(None if notebook.is_silenced(str(step.source)) else step.slot.value)
+                return
             now = self.scope.get(RESULT, self)
             is_assigned = now is not self and (
                 now is not before or program.assignments() != assigned

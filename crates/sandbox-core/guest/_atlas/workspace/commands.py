@@ -30,8 +30,12 @@ _spare = [os.dup(kernel.PROC)]
 
 
 class Command:
-    def __init__(self, pid: int, outputs: list[int], title: str, counts: tuple[int, int]) -> None:
+    def __init__(
+        self, pid: int, session: int, outputs: list[int], title: str, counts: tuple[int, int]
+    ) -> None:
         self.pid = pid
+        # A first process that does not lead its session may go on to make one of its own.
+        self.leaders = {session, pid}
         self.outputs = [Output(fd) for fd in outputs]
         self.title = title
         self.counts_before = counts
@@ -45,12 +49,14 @@ class Command:
 
     def signal(self, number: int) -> None:
         # A process that has only just been forked has no group yet.
-        if not processes.signal_group(self.pid, number) and self.exit is None:
+        reached = [processes.signal_group(leader, number) for leader in self.leaders]
+        if not any(reached) and self.exit is None:
             os.kill(self.pid, number)
         if number == kernel.SIGKILL:
             os.close(_spare.pop())
             try:
-                processes.kill_session(self.pid)
+                for leader in self.leaders:
+                    processes.kill_session(leader)
             finally:
                 _spare.append(os.dup(kernel.PROC))
 
@@ -97,15 +103,19 @@ class Commands:
         terminal: dict[str, int] | None,
         timeout_ms: int | None,
         is_foreground: bool,
+        leads_session: bool,
         stdin: int | None,
         outputs: list[int],
     ) -> None:
         if channel.is_closed:
             return
         counts, source = self.resources.counts(), channels.get(stdin or 0)
-        pid, streams = self.spawner.start(program, folder, env, terminal, source is not None)
+        pid, session, streams = self.spawner.start(
+            program, folder, env, terminal, source is not None, leads_session
+        )
         title = program.get("script") or " ".join(program.get("words", ["python"]))
-        command = self.all[pid] = Command(pid, streams.outputs, title[:MAX_TITLE_CHARS], counts)
+        command = Command(pid, session, streams.outputs, title[:MAX_TITLE_CHARS], counts)
+        self.all[pid] = command
         self.has_children = True
         if is_foreground and source is None and not self.deadlines:
             self.gathers_until = command.began + GATHER_S
@@ -194,6 +204,7 @@ class Commands:
         command.exit = {
             "wait_status": status,
             "timed_out": command.timed_out,
+            "printed": [*(output.end for output in command.outputs), 0][:2],
             "duration_us": int((monotonic() - command.began) * 1e6),
             "out_of_memory": now[0] > before[0],
             "full_of_files": now[0] > before[0] and not self.resources.has_room_for_files(),

@@ -64,6 +64,8 @@ def describe(path: str) -> dict[str, object]:
     return {
         "name": readable_name(os.path.basename(path.rstrip("/"))),
         "mode": status.st_mode,
+        "uid": status.st_uid,
+        "gid": status.st_gid,
         "size": status.st_size,
         "inode": status.st_ino,
         "modified_ns": status.st_mtime_ns,

@@ -14,6 +14,7 @@ from _atlas.workspace import loop
 from _atlas.workspace.channel import FAILURE, Channel, Closed, channels
 from _atlas.workspace.commands import Commands
 from _atlas.workspace.files import Files
+from _atlas.workspace.freezer import Freezer
 from _atlas.workspace.ports import connect, listen
 from _atlas.workspace.resources import Resources
 
@@ -56,6 +57,7 @@ class Init:
         kernel.drop_interrupt_handler()
         self.child_ended = kernel.signal_descriptor(kernel.SIGCHLD)
         self.commands = commands = Commands(resources)
+        self.freezer = Freezer()
         files = Files(resources)
         # Each takes its request's channel, and the fields of `Order` in `workspace/order.rs`.
         self.handlers: dict[str, Callable[..., Awaitable[None]]] = {
@@ -65,6 +67,8 @@ class Init:
             "signal": commands.signal,
             "resize": commands.resize,
             "kill_all": commands.kill_all,
+            "freeze": self.freezer.freeze,
+            "thaw": self.freezer.thaw,
             "read": files.read,
             "write": files.write,
             "list": files.list,
@@ -118,6 +122,7 @@ class Init:
         self.commands.kill_overdue(now)
         if now >= self.next_look:
             self.next_look = now + self.resources.look()
+            self.freezer.keep()
         # A remote host can vanish without closing anything.
         if now >= self.heard_at + self.idle_s:
             os._exit(0)

@@ -1,4 +1,4 @@
-"""Starts a command's first process, as the leader of a session of its own."""
+"""Starts a command's first process, in a session of its own."""
 
 from __future__ import annotations
 
@@ -83,22 +83,27 @@ class Spawner:
         env: dict[str, str],
         terminal: dict[str, int] | None,
         has_stdin: bool,
-    ) -> tuple[int, Streams]:
-        """A program that cannot be started says so and exits, as it would under a shell."""
+        leads_session: bool,
+    ) -> tuple[int, int, Streams]:
+        """Gives its number and its session's. One that cannot start exits, as under a shell."""
         # Only a folder that can be entered has a `.` that can be looked up.
         os.stat(f"{folder}/.")
         streams, arguments, env = Streams(), _arguments(program), self.env | env
-        is_supervisor, pid = program["type"] == "context", None
+        is_supervisor, pid, session = program["type"] == "context", None, 0
         try:
             if terminal:
                 streams.open_terminal(**terminal)
             else:
                 streams.open_pipes(None if has_stdin else self.nothing)
-            if not terminal and not is_supervisor:
+            if not terminal and not leads_session:
+                pid, session = _fork_under_a_leader()
+            elif not terminal and not is_supervisor:
                 pid = self.quick_start.start(arguments, folder, env, streams.theirs)
-            pid = pid or os.fork()
+            pid = os.fork() if pid is None else pid
             if pid == 0:
                 try:
+                    if not session:
+                        os.setsid()
                     _enter(streams.theirs, folder, bool(terminal), is_supervisor)
                     _execute(arguments, env | {"PWD": os.getcwd()})
                 finally:
@@ -108,7 +113,28 @@ class Spawner:
             raise
         finally:
             streams.close_theirs()
-        return pid, streams
+        return pid, session or pid, streams
+
+
+def _fork_under_a_leader() -> tuple[int, int]:
+    """As `fork`, and gives the child's new session too. Its leader leaves at once."""
+    ours, theirs = os.pipe()
+    with open(ours, "rb", 0) as report:
+        with open(theirs, "wb", 0) as reporter:
+            if (leader := os.fork()) == 0:
+                pid = None
+                try:
+                    os.setsid()
+                    leader = os.getpid()
+                    if pid := os.fork():
+                        reporter.write(b"%d" % pid)
+                finally:
+                    if pid != 0:
+                        os._exit(0)
+                return 0, leader
+        if not (number := report.read(16)):
+            raise OSError(errno.EAGAIN, "")
+    return int(number), leader
 
 
 def _arguments(program: dict[str, Any]) -> list[str]:
@@ -120,7 +146,6 @@ def _arguments(program: dict[str, Any]) -> list[str]:
 
 
 def _enter(streams: list[int], folder: str, has_terminal: bool, is_supervisor: bool) -> None:
-    os.setsid()
     for number, fd in enumerate(streams):
         os.dup2(fd, number)
     if has_terminal:

@@ -65,6 +65,12 @@ pub(crate) fn classify(program: &Program, seen: Observation) -> RunResult {
     verdict.state_lost = program.lifetime == Lifetime::Step
         && ending.as_ref().map_or(true, |end| end.wait_status.is_some());
     verdict.text = mail.text.filter(|_| program.mode == Mode::Notebook && verdict.ok());
+    if program.is_cell {
+        verdict.displays = mail.displays;
+        if let (Some(exception), Some(whole)) = (&mut verdict.exception, mail.message) {
+            exception.message = whole;
+        }
+    }
     if let Ok(end) = ending {
         verdict.duration = Duration::from_micros(end.duration_us);
         verdict.cpu_time = Duration::from_micros(end.cpu_us);
