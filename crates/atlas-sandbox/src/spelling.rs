@@ -34,6 +34,7 @@ pub(crate) fn flag(setting: Setting) -> Option<&'static str> {
         server::ADDRESS => "--listen",
         server::TOKEN => "ATLAS_SANDBOX_TOKEN",
         server::IMAGES => "--images",
+        server::E2B_TEMPLATES => "--e2b-template",
         server::CEILING_TIMEOUT => "--ceiling-timeout",
         server::CEILING_MEMORY => "--ceiling-memory",
         server::CEILING_SCRATCH => "--ceiling-scratch",

@@ -18,6 +18,7 @@
 mod api;
 mod ceilings;
 mod connections;
+mod e2b;
 mod http;
 mod mcp;
 mod problem;
@@ -28,6 +29,7 @@ mod server;
 mod state;
 
 pub use ceilings::Ceilings;
+pub use e2b::E2b;
 pub use server::{Server, ServerBuilder};
 
 /// The settings that this crate's messages point at.
@@ -40,6 +42,8 @@ pub mod settings {
     pub const TOKEN: Setting = Setting::new("token");
     /// The images that a request may name.
     pub const IMAGES: Setting = Setting::new("images");
+    /// The templates that E2B's clients may name.
+    pub const E2B_TEMPLATES: Setting = Setting::new("E2b::template");
     /// The ceiling on wall time.
     pub const CEILING_TIMEOUT: Setting = Setting::new("Ceilings::timeout");
     /// The ceiling on memory.

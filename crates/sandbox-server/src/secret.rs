@@ -33,6 +33,10 @@ impl Secret {
         Ok(Self(token.into()))
     }
 
+    pub(crate) fn random() -> Result<Self, Error> {
+        random_id().map(Self)
+    }
+
     /// A secret for one purpose. It lasts as long as this one does, and does not lead back to it.
     pub(crate) fn derive(&self, purpose: &str) -> Self {
         Self(hex::encode(&Sha256::digest(format!("{purpose}:{}", self.0))[..16]))

@@ -9,8 +9,9 @@ use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
 use crate::{
-    Ceilings,
+    Ceilings, E2b,
     connections::Listener,
+    e2b,
     http::body,
     mcp, routes, sandbox_fusion,
     secret::{Secret, random_bytes, random_id},
@@ -32,6 +33,7 @@ pub struct ServerBuilder {
     idle: Duration,
     spelling: Spelling,
     sandbox_fusion: bool,
+    e2b: Option<E2b>,
 }
 
 impl ServerBuilder {
@@ -68,12 +70,20 @@ impl ServerBuilder {
         Self { sandbox_fusion, ..self }
     }
 
+    /// Also serves E2B's protocol, to clients that have [`Server::e2b_variables`]. Requests of any
+    /// kind may then name the templates' images.
+    pub fn e2b(mut self, e2b: E2b) -> Self {
+        self.images.extend(e2b.templates.values().cloned());
+        Self { e2b: Some(e2b), ..self }
+    }
+
     /// Listens at `HOST:PORT`, at a `PORT` of loopback, or at `unix:PATH`. Port 0 is any free one.
     pub async fn bind(self, address: &str) -> Result<Server, Error> {
         self.ceilings.check(self.sandbox.limits())?;
         self.ceilings.check(self.workspaces.limits())?;
-        if self.sandbox_fusion && address.starts_with("unix:") {
-            let why = "is a Unix socket, which SandboxFusion's clients cannot use; give a port";
+        if (self.sandbox_fusion || self.e2b.is_some()) && address.starts_with("unix:") {
+            let whose = if self.sandbox_fusion { "SandboxFusion's" } else { "E2B's" };
+            let why = format!("is a Unix socket, which {whose} clients cannot use; give a port");
             return Err(Error::from_message(ErrorKind::InvalidInput, Message::about(ADDRESS, why)));
         }
         let shared = Arc::new(Shared {
@@ -89,7 +99,7 @@ impl ServerBuilder {
             under_way: TaskTracker::new(),
         });
         let (listener, url) = Listener::bind(address).await?;
-        Ok(Server { shared, listener, url, sandbox_fusion: self.sandbox_fusion })
+        Ok(Server { shared, listener, url, sandbox_fusion: self.sandbox_fusion, e2b: self.e2b })
     }
 }
 
@@ -105,6 +115,7 @@ pub struct Server {
     listener: Listener,
     url: String,
     sandbox_fusion: bool,
+    e2b: Option<E2b>,
 }
 
 impl Server {
@@ -120,6 +131,7 @@ impl Server {
             idle: Duration::from_secs(15 * 60),
             spelling: Spelling::default(),
             sandbox_fusion: false,
+            e2b: None,
         }
     }
 
@@ -139,9 +151,28 @@ impl Server {
         self.sandbox_fusion.then(|| self.url.clone() + &sandbox_fusion::path(&self.shared))
     }
 
-    /// Builds the image for runs if need be, and waits until its warm containers are ready.
+    /// The variables that lead E2B's SDKs here, if that is served. The key lasts as long as the
+    /// token does. The domain has no hosts, so an SDK that ignores the URLs reaches nothing.
+    pub fn e2b_variables(&self) -> Vec<(&'static str, String)> {
+        if self.e2b.is_none() {
+            return Vec::new();
+        }
+        vec![
+            ("E2B_API_URL", self.url.clone()),
+            ("E2B_SANDBOX_URL", self.url.clone()),
+            ("E2B_API_KEY", e2b::api_key(&self.shared)),
+            ("E2B_DOMAIN", e2b::DOMAIN.into()),
+        ]
+    }
+
+    /// Builds the image for runs, and those of E2B's templates, if need be, and waits until their
+    /// warm containers are ready. E2B's clients would not wait for a build.
     pub async fn warm_up(&self) -> Result<(), Error> {
-        self.shared.images.for_runs().warm_up_once().await
+        let images = &self.shared.images;
+        for image in self.e2b.iter().flat_map(|e2b| e2b.templates.values()) {
+            images.named(&image.to_string())?.workspaces.warm_up().await?;
+        }
+        images.for_runs().warm_up_once().await
     }
 
     /// Serves until `stop` gives a time to drain for. It then refuses new work, lets what is under
@@ -150,8 +181,13 @@ impl Server {
         let Self { shared, listener, .. } = self;
         let sandbox = shared.images.for_runs().sandbox.clone();
         let mcp = mcp::server(sandbox, shared.spelling, shared.workspaces.idle);
-        let adapters =
-            if self.sandbox_fusion { sandbox_fusion::routes(&shared) } else { Router::new() };
+        let mut adapters = Router::new();
+        if self.sandbox_fusion {
+            adapters = adapters.merge(sandbox_fusion::routes(&shared));
+        }
+        if let Some(settings) = self.e2b {
+            adapters = adapters.merge(e2b::routes(&shared, settings));
+        }
         let routes = routes::all(&shared, mcp::routes(mcp.clone()), adapters);
         let connections = GracefulShutdown::new();
         // It listens all through the drain, since replies to host functions come as requests.

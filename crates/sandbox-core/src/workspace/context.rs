@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     Backend, Error, ErrorKind,
+    api::environment::Environment,
     backend::{Control, Ending, Launch, Process},
     link::container::PATIENCE,
     patience::patiently,
@@ -24,6 +25,8 @@ const STDERR_KEPT: u64 = 4096;
 pub(super) struct Contexts {
     pub(super) client: Client,
     pub(super) folder: String,
+    /// What it has beside the workspace's variables.
+    pub(super) environment: Environment,
 }
 
 #[async_trait]
@@ -35,6 +38,7 @@ impl Backend for Contexts {
             ));
         }
         let command = Command::of(Program::Context).current_dir(&self.folder).piped_stdin();
+        let command = Command { environment: self.environment.clone(), ..command };
         let mut child = Child::spawn(&self.client, command).await?;
         let (Some(stdin), Some(stdout)) = (child.take_stdin(), child.take_stdout()) else {
             return Err(Error::new(ErrorKind::Unavailable, "a context has no streams"));

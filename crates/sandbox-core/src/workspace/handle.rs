@@ -117,7 +117,7 @@ impl Workspace {
     /// It is a session that shares the workspace's files and limits. So a step lists no files, a
     /// reset keeps them, and threads and processes run on between steps.
     pub fn python(&self, current_dir: impl Into<String>) -> Session {
-        self.context(current_dir.into(), self.0.environment.clone())
+        self.context(current_dir.into(), Environment::default())
     }
 
     /// As [`python`](Self::python), with more variables. Python starts with them.
@@ -126,16 +126,16 @@ impl Workspace {
         current_dir: impl Into<String>,
         variables: impl IntoIterator<Item = (String, String)>,
     ) -> Result<Session, Error> {
-        let mut environment = self.0.environment.clone();
-        for (name, value) in variables {
-            environment.set(name, value);
-        }
-        environment.validate()?;
-        Ok(self.context(current_dir.into(), environment))
+        let mut own = Environment::default();
+        own.extend(variables);
+        own.validate()?;
+        Ok(self.context(current_dir.into(), own))
     }
 
-    fn context(&self, folder: String, environment: Environment) -> Session {
-        let backend = Contexts { client: self.0.client.clone(), folder };
+    fn context(&self, folder: String, own: Environment) -> Session {
+        let mut environment = self.0.environment.clone();
+        environment.extend(own.iter().map(|(name, value)| (name.into(), value.into())));
+        let backend = Contexts { client: self.0.client.clone(), folder, environment: own };
         let access = self.0.client.access.clone();
         Sandbox::builder(backend).limits(self.limits()).context(environment, access)
     }

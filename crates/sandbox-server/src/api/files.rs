@@ -1,6 +1,6 @@
 //! A workspace's files. Their contents are streamed both ways, and never held.
 
-use std::{io, pin::pin, time::UNIX_EPOCH};
+use std::{pin::pin, time::UNIX_EPOCH};
 
 use axum::{
     Json,
@@ -8,7 +8,7 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use futures_util::{StreamExt, stream};
+use futures_util::StreamExt;
 use sandbox_core::workspace::{self, EntryKind};
 use serde::{Deserialize, Serialize};
 use tokio_util::io::{ReaderStream, StreamReader};
@@ -128,17 +128,11 @@ pub(crate) async fn write_file(
     Params(At { path }): Params<At>,
     body: Body,
 ) -> Result<Json<Entry>, Problem> {
-    let pieces = Pieces::new(body, named.shared.ceilings).map_err(|error| named.problem(error))?;
-    let mut body_fault = None;
-    let pieces = stream::try_unfold((pieces, &mut body_fault), async |(mut pieces, fault)| {
-        match pieces.next().await {
-            Ok(piece) => Ok(piece.map(|piece| (piece, (pieces, fault)))),
-            Err(error) => Err(io::Error::other(fault.insert(error).clone())),
-        }
-    });
-    let written =
-        named.open.workspace.fs().write_from(&path, StreamReader::new(pin!(pieces))).await;
-    Ok(Json(written.map_err(|error| named.problem(body_fault.unwrap_or(error)))?.into()))
+    let problem = |error| named.problem(error);
+    let mut pieces = Pieces::new(body, named.shared.ceilings).map_err(problem)?;
+    let fs = named.open.workspace.fs();
+    let written = fs.write_from(&path, StreamReader::new(pin!(pieces.as_stream()))).await;
+    Ok(Json(written.map_err(|error| problem(pieces.fault.unwrap_or(error)))?.into()))
 }
 
 /// Remove a file, a link or a folder

@@ -117,7 +117,7 @@ async fn open(shared: &Shared, request: WorkspaceRequest) -> Result<OpenWorkspac
     let limits = request.limits(pools.workspaces.limits())?;
     shared.ceilings.check(limits)?;
     let workspace = pools.workspaces.open_with(limits, request.allow.as_deref()).await?;
-    let id = shared.workspaces.add(workspace, request.env.unwrap_or_default())?;
+    let (id, _) = shared.workspaces.add(workspace, request.env.unwrap_or_default())?;
     Ok(OpenWorkspace {
         id,
         image: pools.name.clone(),

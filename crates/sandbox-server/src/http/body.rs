@@ -1,13 +1,13 @@
 //! Reads a request's body within the ceiling on one, and the room for all.
 
-use std::{panic::resume_unwind, sync::Arc, time::Duration};
+use std::{io, panic::resume_unwind, sync::Arc, time::Duration};
 
 use axum::{
     body::{Body, BodyDataStream, Bytes, HttpBody},
     extract::{FromRequest, Request},
     http::StatusCode,
 };
-use futures_util::StreamExt;
+use futures_util::{Stream, StreamExt, stream};
 use sandbox_core::{Error, ErrorKind};
 use serde::de::DeserializeOwned;
 use tokio::{
@@ -34,6 +34,8 @@ pub(crate) struct Pieces {
     stream: BodyDataStream,
     left: u64,
     ceilings: Ceilings,
+    /// Why it stopped short, if it has.
+    pub(crate) fault: Option<Error>,
 }
 
 impl Pieces {
@@ -42,10 +44,24 @@ impl Pieces {
         if body.size_hint().lower() > ceilings.body_bytes() {
             return Err(ceilings.body_too_large());
         }
-        Ok(Self { stream: body.into_data_stream(), left: ceilings.body_bytes(), ceilings })
+        let (stream, left) = (body.into_data_stream(), ceilings.body_bytes());
+        Ok(Self { stream, left, ceilings, fault: None })
+    }
+
+    pub(crate) fn as_stream(&mut self) -> impl Stream<Item = io::Result<Bytes>> + Send {
+        stream::try_unfold(self, async |pieces| {
+            Ok(pieces.next().await.map_err(io::Error::other)?.map(|piece| (piece, pieces)))
+        })
     }
 
     pub(crate) async fn next(&mut self) -> Result<Option<Bytes>, Error> {
+        if let Some(fault) = &self.fault {
+            return Err(fault.clone());
+        }
+        self.read().await.inspect_err(|error| self.fault = Some(error.clone()))
+    }
+
+    async fn read(&mut self) -> Result<Option<Bytes>, Error> {
         let Ok(Ok(piece)) = timeout(SILENCE, self.stream.next()).await.map(Option::transpose)
         else {
             let message = "the request's body stopped before its end; send it again";

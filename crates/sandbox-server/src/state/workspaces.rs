@@ -50,10 +50,11 @@ impl Table {
         &self,
         workspace: Workspace,
         environment: BTreeMap<String, String>,
-    ) -> Result<String, Error> {
+    ) -> Result<(String, InUse), Error> {
         let (id, last_used) = (random_id()?, Mutex::new(Instant::now()));
-        lock(&self.by_id).insert(id.clone(), Arc::new(Open { workspace, environment, last_used }));
-        Ok(id)
+        let open = Arc::new(Open { workspace, environment, last_used });
+        lock(&self.by_id).insert(id.clone(), open.clone());
+        Ok((id, InUse(open)))
     }
 
     pub(crate) fn find(&self, id: &str) -> Option<InUse> {

@@ -1,6 +1,7 @@
 //! How long the server lasts: until a signal, or as long as its command or its owner.
 
 use std::{
+    env,
     ffi::{OsStr, OsString},
     fs::File,
     future::pending,
@@ -91,7 +92,9 @@ pub(super) async fn with_command(
     arguments: &[OsString],
     variables: Vec<(&str, String)>,
 ) -> Outcome {
-    let child = Command::new(program).args(arguments).envs(variables).spawn().map_err(|error| {
+    let mut command = Command::new(program);
+    command.args(arguments).envs(variables).envs(past_the_proxy(server.url()));
+    let child = command.spawn().map_err(|error| {
         let code = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
         Failure::new(
             code,
@@ -107,6 +110,23 @@ pub(super) async fn with_command(
     server.serve(stop).await;
     let status = ended?;
     Ok((status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8).into())
+}
+
+/// Most clients would otherwise send their code and keys for us to the machine's HTTP proxy.
+fn past_the_proxy(url: &str) -> Vec<(&'static str, String)> {
+    let first_set = |names: &[&str]| {
+        names.iter().find_map(|name| env::var(name).ok().filter(|value| !value.is_empty()))
+    };
+    let proxy = first_set(&["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"]);
+    let host = url.strip_prefix("http://").and_then(|address| address.rsplit_once(':'));
+    let (Some(_), Some((host, _))) = (proxy, host) else { return Vec::new() };
+    let host = host.trim_matches(['[', ']']);
+    let hosts = match first_set(&["no_proxy", "NO_PROXY"]) {
+        Some(every) if every == "*" => every,
+        Some(others) => format!("{others},{host}"),
+        None => host.into(),
+    };
+    vec![("no_proxy", hosts.clone()), ("NO_PROXY", hosts)]
 }
 
 /// Passes signals on, so that the command ends in its own way, with the server still there.

@@ -1,6 +1,7 @@
 //! `serve`: the sandbox behind HTTP.
 
 mod ceilings;
+mod e2b;
 mod life;
 mod spelling;
 
@@ -10,7 +11,7 @@ use clap::Args;
 use sandbox_core::{Image, Limits};
 use sandbox_server::Server;
 
-use self::{ceilings::CeilingArgs, life::Signals};
+use self::{ceilings::CeilingArgs, e2b::E2bArgs, life::Signals};
 use crate::{
     args::{SandboxArgs, seconds},
     context::Context,
@@ -93,6 +94,9 @@ pub(crate) struct Serve {
     command: Vec<OsString>,
 
     #[command(flatten)]
+    e2b: E2bArgs,
+
+    #[command(flatten)]
     ceilings: CeilingArgs,
 
     #[command(flatten)]
@@ -121,6 +125,7 @@ impl Serve {
         };
         let mut variables = vec![("ATLAS_SANDBOX_URL", server.url().to_owned())];
         variables.extend(server.sandbox_fusion_url().map(|url| ("SANDBOX_FUSION_ENDPOINT", url)));
+        variables.extend(server.e2b_variables());
         if given_token.is_none() {
             variables.push((TOKEN, server.token().to_owned()));
         }
@@ -150,10 +155,13 @@ impl Serve {
         let sandbox = sandbox.await?;
         let usual = Limits::workspace();
         let limits = usual.with_cpus(asked.cpus()).with_pids(asked.pids().max(usual.pids()));
+        let e2b = self.e2b.settings();
+        // Only E2B's clients open a workspace for each small job.
+        let warm = self.warm.map_or(1, |warm| if e2b.is_some() { warm } else { warm.min(1) });
         let workspaces = context.workspaces(&self.sandbox, |builder| {
             let builder =
                 builder.image(self.workspace_image.clone()).limits(ceilings.lower(limits));
-            builder.warm(self.warm.unwrap_or(1).min(1)).max_open(self.max_workspaces)
+            builder.warm(warm).max_open(self.max_workspaces)
         });
         let names = self.images.iter().map(|name| name.trim()).filter(|name| !name.is_empty());
         let mut builder = Server::builder(sandbox, workspaces.await?)
@@ -162,6 +170,9 @@ impl Serve {
             .idle(self.session_idle)
             .spelling(if self.for_python { spelling::FOR_PYTHON } else { spelling::FOR_CALLERS })
             .sandbox_fusion(self.sandbox_fusion);
+        if let Some(e2b) = e2b {
+            builder = builder.e2b(e2b);
+        }
         if let Some(token) = token {
             builder = builder.token(token.to_string_lossy());
         }
