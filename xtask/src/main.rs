@@ -37,6 +37,11 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Build the wheel, and run only the tests with E2B's SDKs; the arguments are pytest's
+    E2bTests {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Run rustfmt, clippy, rustdoc, ruff and mypy, and check the released API
     Lint,
     /// Check that the libraries still have all of their released API
@@ -70,6 +75,9 @@ fn main() -> Result<()> {
         Task::Test { python, lint } => all_tests(&sh, &python, lint),
         Task::PythonTests { arguments } => {
             images::build_while(&sh, "3.12", || Installed::new(&sh))?.1.test(&sh, &arguments)
+        }
+        Task::E2bTests { arguments } => {
+            images::build_while(&sh, "3.12", || Installed::new(&sh))?.1.test_e2b(&sh, &arguments)
         }
         Task::Lint => lint(&sh),
         Task::Api => api::check(&sh),
@@ -137,7 +145,7 @@ fn all_tests(sh: &Shell, python: &str, with_lint: bool) -> Result<()> {
         Installed::new(sh)
     };
     let (plain_image, wheel) = images::build_while(sh, python, prepare)?;
-    run_rust_tests(sh, &plain_image, &[]).and(wheel.test(sh, &[]))
+    run_rust_tests(sh, &plain_image, &[]).and(wheel.test(sh, &[])).and(wheel.test_e2b(sh, &[]))
 }
 
 fn lint(sh: &Shell) -> Result<()> {
