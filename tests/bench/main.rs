@@ -3,6 +3,7 @@
 mod baseline;
 mod browser;
 mod client;
+mod e2b;
 mod egress;
 mod grading;
 mod human_eval;
@@ -43,6 +44,7 @@ enum Part {
     Printing,
     Peer,
     Client,
+    E2b,
     Files,
     Crowded,
     Idle,
@@ -118,6 +120,7 @@ async fn main() -> Result<()> {
             (Part::Printing, _) => grading::printing(&bench, &rivals().await?).await?,
             (Part::Peer, _) => bench.peer().await?,
             (Part::Client, _) => client::measure(&bench, &rivals().await?).await?,
+            (Part::E2b, _) => e2b::measure(&bench).await?,
             (Part::Files, _) => bench.files().await?,
             (Part::Crowded, _) => bench.crowded().await?,
             (Part::Browser, _) => browser::measure(&bench).await?,
