@@ -8,8 +8,8 @@ use atlas_tests::{
 };
 use futures_util::future::join_all;
 use sandbox_core::{
-    ErrorKind, Image, Request, Session, Status,
-    workspace::{Command, CommandOutput, EntryKind, Workspace},
+    ErrorKind, Image, Mode, Request, Session, Status,
+    workspace::{Child, Command, CommandOutput, EntryKind, Workspace},
 };
 use sandbox_docker::Docker;
 use serde_json::{Value, json};
@@ -412,6 +412,67 @@ s.ThreadingTCPServer(('localhost', 8000), Echo).serve_forever()";
     assert!(taken.to_string().contains("choose another"), "{taken}");
     drop(exposed);
     eventually("the port closes", 10, async || TcpStream::connect(address).await.is_err()).await;
+}
+
+#[tokio::test]
+async fn a_freeze_holds_old_and_new_commands_and_a_thaw_wakes_only_those() {
+    needs_engine!();
+    let workspace = start().await;
+    let sleeper = async || workspace.spawn(Command::new(["sleep", "900"])).await.unwrap();
+    let reaches = async |child: &Child, state: &str| {
+        let path = format!("/proc/{}/stat", child.pid());
+        let stat = async || String::from_utf8(workspace.fs().read(&path).await.unwrap()).unwrap();
+        eventually(state, 20, async || stat().await.contains(&format!(") {state} "))).await;
+    };
+    let (old, stopped) = (sleeper().await, sleeper().await);
+    stopped.signal(19).await.unwrap();
+    reaches(&stopped, "T").await;
+    workspace.freeze().await.unwrap();
+    let new = sleeper().await;
+    for child in [&old, &new] {
+        reaches(child, "T").await;
+    }
+    workspace.thaw().await.unwrap();
+    for (child, state) in [(&old, "S"), (&new, "S"), (&stopped, "T")] {
+        reaches(child, state).await;
+    }
+}
+
+#[tokio::test]
+async fn a_command_that_leads_no_session_is_still_killed_whole() {
+    needs_engine!();
+    let workspace = start().await;
+    let script = "printf abc; timeout 900 sleep 900 & exec setsid sh -c 'sleep 900; :'";
+    let child = workspace.spawn(Command::shell(script).leads_session(false)).await.unwrap();
+    count_reaches(&workspace, "sleep", 2).await;
+    child.kill().await.unwrap();
+    let exit = child.wait().await.unwrap();
+    assert_eq!((exit.signal(), exit.printed()), (Some(9), [3, 0]));
+    count_reaches(&workspace, "sleep", 0).await;
+}
+
+#[tokio::test]
+async fn a_cell_shows_its_values_and_leaves_later_steps_as_they_were() {
+    needs_engine!();
+    let workspace = start().await;
+    let context = workspace.python_with(".", [("A".into(), "its own".into())]).unwrap();
+    let code = "import os\nresult = display(os.environ['A'])\n[1]";
+    let cell = context.run(Request::cell(code).env("A", "b")).await.unwrap();
+    let shown = cell.displays().iter().map(|displayed| {
+        let formats: Vec<_> = displayed.formats().collect();
+        json!([displayed.is_value(), formats])
+    });
+    let expected = json!([
+        [false, [["text/plain", "'b'"]]],
+        [true, [["application/json", [1]], ["text/plain", "[1]"]]],
+    ]);
+    assert_eq!((shown.collect::<Value>(), cell.result_json()), (expected, None));
+
+    let step = Request::new("display(os.environ['A'])").mode(Mode::Notebook);
+    let step = context.run(step).await.unwrap();
+    assert_eq!((step.stdout(), step.displays().len()), ("'its own'\n", 0));
+    let mixed = context.run(Request::cell("1").mode(Mode::Answer)).await.unwrap();
+    assert_eq!(mixed.status(), Status::InvalidRequest);
 }
 
 #[tokio::test]
