@@ -27,9 +27,9 @@ def test_bytes_go_and_come_back(box, how):
 
 
 def test_several_at_once(box):
-    texts = {"many/a.txt": "é\r\n", "/tmp/many/日本 語.txt": "\r\n--", "./many/c": ""}
+    texts = {"many/a.txt": "é\r\n", "/tmp/many/日本 語.txt": "\r\n--", "./many/c\\d": ""}
     written = box.files.write_files([{"path": path, "data": it} for path, it in texts.items()])
-    paths = ["/home/user/many/a.txt", "/tmp/many/日本 語.txt", "/home/user/many/c"]
+    paths = ["/home/user/many/a.txt", "/tmp/many/日本 語.txt", "/home/user/many/c\\d"]
     assert [it.path for it in written] == paths
     assert [box.files.read(path) for path in paths] == list(texts.values())
 
@@ -56,6 +56,13 @@ def test_list_and_stat(box):
     assert file.modified_time.replace(tzinfo=timezone.utc) == written
     assert box.files.get_info("/etc").owner == "root"
     assert box.files.get_info("tree/link").symlink_target == "/home/user/tree/a"
+
+
+def test_a_listing_that_is_too_large_is_refused(box):
+    deep = "/".join(["/tmp", *["d" * 250] * 15])
+    box.commands.run(f"mkdir -p {deep} && cd {deep} && seq 10000 | xargs touch", timeout=0)
+    with pytest.raises(InvalidArgumentException, match="too many entries"):
+        box.files.list("/tmp", depth=20)
 
 
 def test_make_move_and_remove(box):

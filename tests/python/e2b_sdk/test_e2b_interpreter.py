@@ -83,6 +83,41 @@ def test_output_comes_while_the_cell_runs(box, language, code):
     assert stdout(execution) == "ready"
 
 
+def test_a_vast_value_is_shown_in_outline(box):
+    assert ok(box.run_code("['x' * 1000] * 10**6")).text.endswith(", ...]")
+
+
+def test_what_runs_on_between_cells_never_waits_for_its_output_to_be_read(box):
+    context = box.create_code_context()
+    script = "until [ -e start ]; do sleep 0.01; done; seq 500000; touch counted"
+    ok(
+        box.run_code(
+            f"import subprocess; job = subprocess.Popen({script!r}, shell=True)", None, context
+        )
+    )
+    box.files.write("start", "")
+    eventually(lambda: box.files.exists("counted"))
+    printed = stdout(box.run_code("print('next')", context=context))
+    assert printed.startswith("[... ") and printed.endswith("\n500000\nnext\n")
+
+
+def test_magics(box):
+    context = box.create_code_context()
+
+    def printed(code):
+        return stdout(box.run_code(code, context=context))
+
+    assert printed("%cd /tmp\n%env NAME=a b\nn, d = 1, {'k': 'v'}") == "/tmp\nenv: NAME=a b\n"
+    line = """!echo {d["k"]} {n + 1:02} $n '$n' $NAME $$NAME \\\n  | awk '{print}'"""
+    assert printed(f"if True:\n    {line}\nprint(n)") == "v 02 1 $n a b a b\n1\n"
+    printed("%%writefile a.py\nprint('{n}')")
+    printed("%%writefile -a a.py\nprint(2)\n")
+    assert printed("%%bash\npython a.py") == "{n}\n2\n"
+    assert printed("lines = !python a.py\nprint(lines)") == "['{n}', '2']\n"
+    assert box.run_code("%%bash\nexit 3").error.name == "CalledProcessError"
+    assert "notebook" in box.run_code("%timeit 1").error.traceback
+
+
 def test_errors(box):
     context = box.create_code_context()
 
@@ -120,6 +155,9 @@ def test_json_html_and_tables(box):
     (frame,) = ok(box.run_code(f"import pandas as pd\npd.DataFrame({columns})")).results
     assert list(frame.data) == ["n", "a", "at"]
     assert frame.data == {"n": [1, 2], "a": [0.5, None], "at": ["2020-01-02T00:00:00", None]}
+    assert ok(box.run_code("pd.DataFrame([[1, 2]], columns=[0, '0'])")).results[0].data is None
+    encoded = "from IPython.display import JSON; JSON('[1]')"
+    assert ok(box.run_code(encoded)).results[0].json == [1]
     assert "<table" in frame.html and frame.text.split()[:3] == ["n", "a", "at"]
 
 
@@ -146,6 +184,7 @@ PIL.Image.new('RGB', (2, 2))
     assert all(base64.b64decode(it.png).startswith(b"\x89PNG") for it in (shown, image, left_open))
     assert shown.text.startswith("<Figure") and shown.png != left_open.png
     assert ok(box.run_code("pass")).results == []
+    assert len(ok(box.run_code("plt.plot([1]); plt.gcf().show()")).results) == 1
 
 
 def test_results_past_the_limit_are_told_of(box):
@@ -198,6 +237,7 @@ def test_bash_keeps_its_state(box):
     assert (run("(exit 3)").error.value, run("if").error.value) == ("3", "2")
     assert ok(run("exec >/dev/null; PS1='$ '; echo hidden")).logs.stdout == []
     assert ok(run("f >&2")).logs.stderr == ["a!b /tmp\n"]
+    ok(run("printf() { :; }"))
     assert "exited with 4" in run("exit 4").error.value
     assert stdout(run("echo $x$PWD; seq 500000")).split() == [
         "/home/user",
@@ -212,6 +252,25 @@ def test_a_client_that_hangs_up_interrupts_the_cell_and_keeps_the_state(box, lan
     with pytest.raises(TimeoutException):
         box.run_code(SPIN[language], context=context, timeout=2)
     assert stdout(box.run_code(SHOW_X[language], context=context)) == "kept\n"
+
+
+def test_code_that_is_slow_to_stop_keeps_the_state_even_across_a_pause(box):
+    # Like native code, it hears no interrupt for some seconds.
+    slow = """
+import signal, time
+x = 'kept'
+signal.pthread_sigmask(signal.SIG_BLOCK, [2])
+signal.sigwait([2])
+time.sleep(3)
+signal.pthread_sigmask(signal.SIG_UNBLOCK, [2])
+"""
+    context = box.create_code_context()
+    ok(box.run_code("", context=context))
+    with pytest.raises(TimeoutException):
+        box.run_code(slow, context=context, timeout=2)
+    box.pause()
+    box.connect(timeout=3600)
+    assert stdout(box.run_code("print(x)", context=context)) == "kept\n"
 
 
 @LANGUAGES
@@ -243,6 +302,16 @@ def test_a_pause_breaks_off_a_cell_and_keeps_the_state(box, language):
             spinning.result()
     box.connect(timeout=3600)
     assert stdout(box.run_code(SHOW_X[language], context=context)) == "kept\n"
+
+
+def test_a_pause_during_a_cell_is_not_undone_by_auto_resume():
+    lifecycle = {"on_timeout": "pause", "auto_resume": True}
+    with ThreadPoolExecutor() as threads, Sandbox.create(lifecycle=lifecycle) as box:
+        _, spinning = begin_spinning(box, "python", threads)
+        box.pause()
+        with pytest.raises(TimeoutException):
+            spinning.result()
+        assert box.get_info().state == "paused"
 
 
 @LANGUAGES

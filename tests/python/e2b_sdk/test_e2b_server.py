@@ -31,12 +31,14 @@ def post(server, box):
     [
         (b"", "one message"),
         (framed(b"{}")[:-1], "cut short"),
-        (b"\0\xff\xff\xff\xff", "32 MiB"),
+        (b"\0\xff\xff\xff\xff", "too long"),
+        (framed(b'{"process": {"cmd": "a"}, "tag": "%b"}' % (b"a" * 1025)), "tag is over"),
         (framed(b"{"), "is wrong"),
         (framed(b"{}", flags=1), "compressed"),
         (framed(b'{"process": {}}'), "names no program"),
         (framed(b'{"process": {"cmd": "a"}, "pty": {"size": {"rows": -1}}}'), "is wrong"),
     ],
+    ids=lambda it: it if isinstance(it, str) else "",
 )
 def test_a_broken_stream_gets_an_error_in_its_last_frame(post, body, words):
     reply = post("/process.Process/Start", STREAM, data=body)

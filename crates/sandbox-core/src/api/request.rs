@@ -109,7 +109,7 @@ impl Request {
     /// It is in [`Mode::Notebook`], but has no answer, text or figures: what it shows comes back as
     /// [`displays`](crate::RunResult::displays). Any exception, `SystemExit` too, has its whole
     /// message and is not printed. Its [`env`](Self::env) lasts only as long as it does, and it
-    /// does not wait for its threads.
+    /// does not wait for its threads. Once interrupted, it has 20 s to stop.
     pub fn cell(code: impl Into<String>) -> Self {
         Self { is_cell: true, ..Self::new(code).mode(Mode::Notebook) }
     }

@@ -196,7 +196,7 @@ impl<F: Future<Output = ()>> Exchange<'_, F> {
     ) -> Result<End, Cause> {
         let (program, limits) = (self.program, &self.program.limits);
         let allowed = order::longest(program) + order::load_time(program) + limits.slowed(PATIENCE);
-        let mut patience = Patience::new(allowed);
+        let mut patience = Patience::new(allowed + order::grace(program));
         let mut is_streaming = program.streamed_stdout.is_some();
         let mut may_extend = true;
         loop {
@@ -206,7 +206,7 @@ impl<F: Future<Output = ()>> Exchange<'_, F> {
                     self.services.stop();
                     // If that fails, the reply or the failure of the link says what happened.
                     let _ = self.send_part(order::INTERRUPT, &[]).await;
-                    patience.cut_to(limits.slowed(2 * PATIENCE));
+                    patience.cut_to(limits.slowed(2 * PATIENCE) + order::grace(program));
                     may_extend = false;
                     continue;
                 }

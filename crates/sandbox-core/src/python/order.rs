@@ -23,6 +23,7 @@ pub(crate) const INTERRUPT: u8 = b'I';
 /// Patient code that waits for a CPU may take this many times its timeout, and then a little more.
 const PATIENCE_FACTOR: u32 = 10;
 const PATIENCE_BEYOND: Duration = Duration::from_secs(5);
+const CELL_GRACE: Duration = Duration::from_secs(20);
 
 /// The header of a lane. Each request has a lane of its own.
 #[derive(Debug, Serialize)]
@@ -37,6 +38,7 @@ pub(crate) enum Order<'a> {
         longest_ms: u128,
         cpu_limit_us: Option<u128>,
         load_ms: u128,
+        grace_ms: u128,
         /// How much to keep of each end of each output stream.
         keep_bytes: usize,
         streams_stdout: bool,
@@ -84,6 +86,7 @@ impl<'a> Order<'a> {
             longest_ms: longest(program).as_millis(),
             cpu_limit_us: program.limits.cpu_limit().map(|limit| limit.as_micros()),
             load_ms: load_time(program).as_millis(),
+            grace_ms: grace(program).as_millis(),
             keep_bytes: bytes_to_keep(program.limits.max_output_chars()),
             streams_stdout: program.streamed_stdout.is_some(),
             worker_bytes,
@@ -129,6 +132,12 @@ pub(crate) fn longest(program: &Program) -> Duration {
         true => PATIENCE_FACTOR * program.limits.timeout() + PATIENCE_BEYOND,
         false => program.limits.timeout(),
     }
+}
+
+/// How much longer than others a step has to stop, once it is interrupted. Native code hears that
+/// only when it returns, and a cell's reader would rather wait than lose the variables.
+pub(crate) fn grace(program: &Program) -> Duration {
+    if program.is_cell { CELL_GRACE } else { Duration::ZERO }
 }
 
 /// Whether code that timed out after waiting so long for a CPU had less than its time.

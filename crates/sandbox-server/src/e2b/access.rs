@@ -4,7 +4,7 @@ use std::{ops::Deref, sync::Arc};
 
 use axum::{
     extract::{FromRequest, FromRequestParts, Request, State},
-    http::{HeaderMap, Method, header, request::Parts},
+    http::{HeaderMap, Method, StatusCode, header, request::Parts},
     middleware::Next,
     response::Response,
 };
@@ -18,7 +18,7 @@ use super::{
     service::Service,
 };
 use crate::{
-    http::body::Parsed,
+    http::body::{Parsed, Room},
     secret::Secret,
     state::{App, Shared},
 };
@@ -100,7 +100,11 @@ impl Inside {
         if life.spell().phase == Phase::Paused && life.policy.auto_resume {
             life.change(Change::Resume(life.policy.timeout)).await;
         }
-        match life.spell().phase {
+        Self::if_running(sandbox)
+    }
+
+    fn if_running(sandbox: Arc<Sandbox>) -> Result<Self, Fault> {
+        match sandbox.life.spell().phase {
             Phase::Running => Ok(Self(sandbox)),
             phase => Err(not_running(phase)),
         }
@@ -119,27 +123,37 @@ impl<S: Sync> FromRequestParts<S> for Inside {
     type Rejection = Fault;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Fault> {
-        let unauthenticated = |message| Fault::new(Kind::Unauthenticated, message);
-        let Some(id) = parts.headers.get("e2b-sandbox-id") else {
-            return Err(unauthenticated("this needs the header `E2b-Sandbox-Id`, and its token"));
-        };
-        let sandbox = service(parts)?.find(id.to_str().unwrap_or_default());
-        let sandbox = sandbox.ok_or_else(|| not_running(Phase::Gone))?;
-        if !TOKEN_HEADERS.iter().any(|name| sandbox.token.is(bytes_of(&parts.headers, name))) {
-            return Err(unauthenticated("the access token is not this sandbox's; `connect` to it"));
-        }
-        check_user(&named_user(&parts.headers)?)?;
-        Self::enter(sandbox).await
+        Self::enter(opened_by(parts)?).await
     }
 }
 
+/// The SDK asks this whenever a pause breaks off a call, so it must not resume the sandbox.
+pub(super) async fn health(parts: Parts) -> Result<StatusCode, Fault> {
+    Inside::if_running(opened_by(&parts)?).map(|_| StatusCode::NO_CONTENT)
+}
+
+fn opened_by(parts: &Parts) -> Result<Arc<Sandbox>, Fault> {
+    let unauthenticated = |message| Fault::new(Kind::Unauthenticated, message);
+    let Some(id) = parts.headers.get("e2b-sandbox-id") else {
+        return Err(unauthenticated("this needs the header `E2b-Sandbox-Id`, and its token"));
+    };
+    let sandbox = service(parts)?.find(id.to_str().unwrap_or_default());
+    let sandbox = sandbox.ok_or_else(|| not_running(Phase::Gone))?;
+    if !TOKEN_HEADERS.iter().any(|name| sandbox.token.is(bytes_of(&parts.headers, name))) {
+        return Err(unauthenticated("the access token is not this sandbox's; `connect` to it"));
+    }
+    check_user(&named_user(&parts.headers)?)?;
+    Ok(sandbox)
+}
+
 /// A JSON body. Keys that we do not know are passed over, since each new SDK sends more.
-pub(super) struct Sent<T>(pub(super) T);
+pub(super) struct Sent<T>(pub(super) T, pub(super) Room);
 
 impl<T: DeserializeOwned + Send + 'static> FromRequest<Arc<Shared>> for Sent<T> {
     type Rejection = Fault;
 
     async fn from_request(request: Request, shared: &Arc<Shared>) -> Result<Self, Fault> {
-        Ok(Self(Parsed::from_request(request, shared).await?.0))
+        let Parsed(value, room) = Parsed::from_request(request, shared).await?;
+        Ok(Self(value, room))
     }
 }

@@ -84,7 +84,8 @@ impl Fault {
             (Some(20), _) => (Kind::Invalid, "not a directory: "),
             (Some(21), _) => (Kind::Invalid, "is a directory: "),
             (Some(11 | 12 | 24 | 28), _) => (Kind::Full, ""),
-            (None, ErrorKind::Unavailable | ErrorKind::Closed) => return Self::gone(message),
+            (None, ErrorKind::Unavailable) => return Self::gone(message),
+            (None, ErrorKind::Closed) => return Self::gone("it was killed, or the server stopped"),
             _ => (Kind::Invalid, ""),
         };
         Self::new(kind, format!("{words}{message}"))

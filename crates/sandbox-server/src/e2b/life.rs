@@ -1,11 +1,11 @@
 //! Whether a sandbox is running, paused or gone, and the task that moves it between those.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use sandbox_core::Workspace;
 use tokio::{
-    sync::{mpsc, oneshot, watch},
+    sync::{RwLock, RwLockReadGuard, mpsc, oneshot, watch},
     time::{Instant, sleep_until},
 };
 
@@ -62,6 +62,8 @@ pub(super) struct Life {
     pub(super) policy: Policy,
     spell: watch::Receiver<Spell>,
     changes: mpsc::Sender<Asked>,
+    /// Is held for writing while it is frozen.
+    awake: Arc<RwLock<()>>,
 }
 
 impl Life {
@@ -69,7 +71,14 @@ impl Life {
     pub(super) fn begin(workspace: Workspace, policy: Policy) -> (Self, impl Future<Output = ()>) {
         let (now, spell) = watch::channel(Spell::new(Phase::Running, policy.timeout));
         let (changes, asked) = mpsc::channel(1);
-        (Self { policy, spell, changes }, keep(workspace, policy, now, asked))
+        let awake = Arc::<RwLock<()>>::default();
+        let keeping = keep(workspace, policy, now, asked, awake.clone());
+        (Self { policy, spell, changes, awake }, keeping)
+    }
+
+    /// Waits until it is not frozen, and keeps it so while the guard lasts, which must not be long.
+    pub(super) async fn hold_awake(&self) -> RwLockReadGuard<'_, ()> {
+        self.awake.read().await
     }
 
     pub(super) fn spell(&self) -> Spell {
@@ -84,10 +93,10 @@ impl Life {
         found.await.unwrap_or(Phase::Gone)
     }
 
-    /// Returns the first phase that is not this one.
-    pub(super) async fn after(&self, phase: Phase) -> Phase {
+    /// Returns once it is paused or gone, with which.
+    pub(super) async fn stopped(&self) -> Phase {
         let mut spell = self.spell.clone();
-        let next = spell.wait_for(|spell| spell.phase != phase).await;
+        let next = spell.wait_for(|spell| spell.phase != Phase::Running).await;
         next.map_or(Phase::Gone, |spell| spell.phase)
     }
 }
@@ -98,7 +107,9 @@ async fn keep(
     policy: Policy,
     now: watch::Sender<Spell>,
     mut asked: mpsc::Receiver<Asked>,
+    awake: Arc<RwLock<()>>,
 ) {
+    let mut frozen = None;
     loop {
         let Spell { phase, began, due, .. } = *now.borrow();
         let (change, reply) = tokio::select! {
@@ -120,10 +131,12 @@ async fn keep(
             }
             (Change::Resume(length), Phase::Paused) => {
                 let _ = workspace.thaw().await;
+                drop(frozen.take());
                 now.send_replace(running(length));
             }
             (Change::Pause, Phase::Running) => {
                 now.send_replace(Spell::new(Phase::Paused, policy.keep_paused));
+                frozen = Some(awake.write().await);
                 let _ = workspace.freeze().await;
             }
             (Change::Kill, _) => {

@@ -47,7 +47,7 @@ impl Sandbox {
 
     /// Returns once it is paused or gone, with what a request that is under way should be told.
     pub(super) async fn stopped(&self) -> Fault {
-        not_running(self.life.after(Phase::Running).await)
+        not_running(self.life.stopped().await)
     }
 }
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import gc
 import os
+import select
 
 from _atlas import kernel, processes
+from _atlas.runner.output import Unheard
 from _atlas.worker.mailbox import Mailbox
 from _atlas.worker.main import FAILED, LOADED, Worker
 
@@ -31,6 +33,7 @@ class Child:
         self.stdout, stdout = os.pipe()
         self.stderr, stderr = os.pipe()
         self.fds = [self.requests, self.marks, self.stdout, self.stderr]
+        self.unheard = {self.stdout: Unheard(), self.stderr: Unheard()}
         self.wait_status: int | None = None
         # Whether code of a caller has run in it.
         self.is_used = False
@@ -49,6 +52,16 @@ class Child:
             os.close(fd)
         for fd in self.fds:
             os.set_blocking(fd, False)
+
+    def gather_until(self, wanted: int) -> None:
+        """Until that can be read. What runs on between steps must not wait on a full pipe."""
+        events = select.poll()
+        for fd in (wanted, *self.unheard):
+            events.register(fd, select.POLLIN)
+        while wanted not in (ready := dict(events.poll())):
+            for fd in ready:
+                if not self.unheard[fd].read(fd):
+                    events.unregister(fd)
 
     def reap(self, flags: int = os.WNOHANG) -> None:
         """Collects the dead, orphans too, who would otherwise use up the process limit."""

@@ -15,6 +15,7 @@ from _atlas.runner.protocol import INTERRUPT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
     from _atlas.link.lanes import Lane, Link
@@ -40,8 +41,8 @@ class Host:
         for events in (self.writable, self.either):
             events.register(link.writer.fd, select.POLLOUT)
 
-    def next_request(self) -> dict[str, Any]:
-        """Returns the header of the next lane that the host opens."""
+    def next_request(self, meanwhile: Callable[[int], None] | None = None) -> dict[str, Any]:
+        """Returns the header of the host's next lane. `meanwhile` waits for a descriptor."""
         while True:
             while frame := self.link.next_frame():
                 kind, lane, payload = frame
@@ -49,6 +50,8 @@ class Host:
                     self.lane, self.has_interrupted = lane, False
                     header: dict[str, Any] = plain.loads(payload)
                     return header
+            if meanwhile:
+                meanwhile(self.link.reader.fd)
             # A remote host can vanish without closing anything.
             if not self.readable.poll(self.idle_ms):
                 os._exit(0)

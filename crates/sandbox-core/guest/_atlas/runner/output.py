@@ -13,6 +13,27 @@ if TYPE_CHECKING:
 
 # A pipe cannot be made larger than this without privileges.
 MAX_PIPE = 1 << 20
+MAX_UNHEARD = 64 << 10
+
+
+class Unheard:
+    """The end of what has been written to a stream since the last step."""
+
+    def __init__(self) -> None:
+        self.kept = bytearray()
+        self.dropped = 0
+
+    def read(self, fd: int) -> bool:
+        """Returns False at the stream's end."""
+        self.kept += (data := os.read(fd, MAX_UNHEARD))
+        self.dropped += max(0, len(self.kept) - MAX_UNHEARD)
+        del self.kept[:-MAX_UNHEARD]
+        return bool(data)
+
+    def take(self) -> memoryview:
+        mark = b"[... %d bytes omitted ...]\n" % self.dropped if self.dropped else b""
+        taken, self.kept, self.dropped = mark + self.kept, bytearray(), 0
+        return memoryview(taken)
 
 
 class Output:
@@ -42,15 +63,18 @@ class Output:
             count = os.readv(self.fd, [buffer])
         except BlockingIOError:
             return None
-        head = max(0, min(count, self.keep - self.total))
-        if head and not self.backlog() and head <= self.host.lane.room():
-            self.host.lane.put(self.letter, buffer[:head])
-        elif head:
-            self._hold(buffer[:head])
-        if count > head:
-            self._remember(buffer[head:count], len(buffer))
-        self.total += count
+        self.add(buffer[:count], len(buffer))
         return count
+
+    def add(self, data: memoryview, most_at_once: int) -> None:
+        head = max(0, min(len(data), self.keep - self.total))
+        if head and not self.backlog() and head <= self.host.lane.room():
+            self.host.lane.put(self.letter, data[:head])
+        elif head:
+            self._hold(data[:head])
+        if len(data) > head:
+            self._remember(data[head:], most_at_once)
+        self.total += len(data)
 
     def _hold(self, data: memoryview) -> None:
         if self.held is None:

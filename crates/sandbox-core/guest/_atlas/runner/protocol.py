@@ -50,6 +50,8 @@ class Order:
         self.longest: float = header["longest_ms"] / 1000
         self.cpu_limit_us: int | None = header["cpu_limit_us"]
         self.load_time: float = header["load_ms"] / 1000
+        # How long a step has to stop, after its last interrupt.
+        self.grace: float = header["grace_ms"] / 1000
         self.keep_bytes: int = header["keep_bytes"]
         self.streams_stdout: bool = header["streams_stdout"]
         self.worker_bytes: int = header["worker_bytes"]

@@ -73,7 +73,7 @@ class Supervisor:
 
     def serve(self) -> None:
         while True:
-            header = self.host.next_request()
+            header = self.host.next_request(self.child.gather_until if IS_CONTEXT else None)
             if header["type"] == "run":
                 self.run(protocol.Order(header))
                 continue

@@ -143,6 +143,10 @@ class Watch:
         self.stdout = kind(host, child.stdout, protocol.STDOUT, order.keep_bytes)
         self.stderr = Output(host, child.stderr, protocol.STDERR, order.keep_bytes)
         self.outputs = {child.stdout: self.stdout, child.stderr: self.stderr}
+        for fd, output in self.outputs.items():
+            unheard, most = child.unheard[fd].take(), len(self.buffer)
+            for start in range(0, len(unheard), most):
+                output.add(unheard[start : start + most], most)
         self.control, self.everything = select.poll(), select.poll()
         # A worker whose container is to be wiped has to exit, so it has nothing to say.
         marks = [] if order.lifetime.is_wiped else [child.marks]
@@ -296,5 +300,6 @@ class Watch:
         if self.child.wait_status is None:
             os.kill(self.child.pid, kernel.SIGINT)
         self.interrupts += 1
-        self.deadline = monotonic() + INTERRUPT_INTERVAL_S
+        grace = self.order.grace if self.interrupts == INTERRUPTS else 0.0
+        self.deadline = monotonic() + INTERRUPT_INTERVAL_S + grace
         return True

@@ -48,7 +48,10 @@ class Cell(figures.SentFigures):
 
     def add(self, figure: Any) -> bool:
         self.owed.pop(figure, None)
+        if figure in self.unchanged:
+            return False
         self.display(figure)
+        self.watch(figure)
         return True
 
     def add_png(self, png: bytes) -> bool:
@@ -132,7 +135,7 @@ def _makers(value: Any) -> Iterator[Callable[[], Any]]:
 
     if is_a(value, "matplotlib.figure", "Figure"):
         yield lambda: {PNG: figures.cropped_png(value)}
-    if is_a(value, "pandas", "DataFrame"):
+    if is_a(value, "pandas", "DataFrame") and len(set(map(str, value))) == value.shape[1]:
         yield lambda: {TABLE: {str(name): _cells(column) for name, column in value.items()}}
     for name, method in METHODS.items():
         if hasattr(type(value), method):
@@ -154,8 +157,9 @@ def _cells(column: Any) -> values.Items:
 
 
 def _text(value: object) -> bytes:
+    is_long = isinstance(value, reprs.CONTAINERS) and len(value) > bounds.max_text_chars
     try:
-        return _json(repr(value))
+        return _json(reprs.of(value) if is_long else repr(value))
     except values.Unsendable:
         return _json(reprs.of(value, is_huge=True))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from _io import BytesIO
 
+from _atlas import plain
 from _atlas.worker import preloaded
 from _atlas.worker.figures import PNG
 
@@ -39,7 +40,9 @@ class Markup:
 
     def _repr_mimebundle_(self, **options: object) -> dict[str, object]:
         names = (kind.__name__ for kind in type(self).__mro__)
-        return {next(filter(None, map(MARKUP.get, names))): self.data}
+        kind = next(filter(None, map(MARKUP.get, names)))
+        is_encoded = kind == MARKUP["JSON"] and isinstance(self.data, str)
+        return {kind: plain.parse(str(self.data).strip()) if is_encoded else self.data}
 
 
 class Image:

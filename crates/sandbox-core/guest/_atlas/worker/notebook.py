@@ -38,7 +38,7 @@ def begin(source: str, mail: Mailbox, cell: Cell | None = None) -> str:
         preloaded.when_loaded("warnings", _warn_once)
     _warned.clear()
     causes.note_foreign_folder(source, mail)
-    return magics.translate(source, mail)
+    return magics.translate(source, mail, is_cell=cell is not None)
 
 
 def is_silenced(source: str) -> bool:

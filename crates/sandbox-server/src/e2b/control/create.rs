@@ -10,7 +10,7 @@ use axum::{
 use jiff::Timestamp;
 use sandbox_core::{Error, Message};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use super::{check_cpus, check_keeps_memory, info, timeout};
 use crate::{
@@ -48,12 +48,9 @@ pub(super) struct NewSandbox {
     #[serde(rename = "allow_internet_access")]
     allow_internet_access: Option<bool>,
     network: Option<Network>,
-    #[serde(default)]
-    mcp: Value,
-    #[serde(default)]
-    iam: Value,
-    #[serde(default)]
-    volume_mounts: Value,
+    mcp: Unread,
+    iam: Unread,
+    volume_mounts: Unread,
 }
 
 #[derive(Deserialize)]
@@ -66,16 +63,16 @@ struct AutoResume {
 struct Network {
     allow_out: Option<Vec<String>>,
     deny_out: Option<Vec<String>>,
-    rules: Value,
-    egress_proxy: Value,
+    rules: Unread,
+    egress_proxy: Unread,
 }
 
-fn is_asked_for(value: &Value) -> bool {
-    match value {
-        Value::Array(items) => !items.is_empty(),
-        Value::Object(fields) => !fields.is_empty(),
-        value => !value.is_null(),
-    }
+/// What we only refuse.
+type Unread = Option<Box<RawValue>>;
+
+fn is_asked_for(json: &Unread) -> bool {
+    let is_filling = |letter: char| letter.is_whitespace() || "{}[]".contains(letter);
+    json.as_ref().is_some_and(|json| !json.get().chars().all(is_filling))
 }
 
 impl NewSandbox {
@@ -147,7 +144,7 @@ pub(super) async fn create(
     State(shared): App,
     Extension(service): TheService,
     headers: HeaderMap,
-    Sent(asked): Sent<NewSandbox>,
+    Sent(asked, _room): Sent<NewSandbox>,
 ) -> Result<(StatusCode, Json<Value>), Fault> {
     let key = headers.get("idempotency-key");
     let claim = key.map(|key| service.claim(key.as_bytes())).unwrap_or_default();

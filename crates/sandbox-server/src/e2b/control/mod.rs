@@ -122,7 +122,7 @@ struct Asked {
 async fn connect(
     State(shared): App,
     Named(sandbox): Named,
-    Sent(asked): Sent<Asked>,
+    Sent(asked, _room): Sent<Asked>,
 ) -> Result<(StatusCode, Json<Value>), Fault> {
     let limits = sandbox.workspace().limits();
     check_keeps_memory(asked.memory)?;
@@ -141,7 +141,7 @@ async fn connect(
 async fn set_timeout(
     State(shared): App,
     Named(sandbox): Named,
-    Sent(asked): Sent<Asked>,
+    Sent(asked, _room): Sent<Asked>,
 ) -> Result<StatusCode, Fault> {
     match sandbox.life.change(Change::Timeout(timeout(&shared, asked.timeout)?)).await {
         Phase::Running => Ok(StatusCode::NO_CONTENT),
@@ -150,7 +150,10 @@ async fn set_timeout(
     }
 }
 
-async fn pause(Named(sandbox): Named, Sent(asked): Sent<Asked>) -> Result<StatusCode, Fault> {
+async fn pause(
+    Named(sandbox): Named,
+    Sent(asked, _room): Sent<Asked>,
+) -> Result<StatusCode, Fault> {
     check_keeps_memory(asked.memory)?;
     match sandbox.life.change(Change::Pause).await {
         Phase::Running => Ok(StatusCode::NO_CONTENT),

@@ -5,12 +5,12 @@ use std::{sync::Arc, time::Duration};
 use axum::{Json, body::Body, extract::State, http::HeaderMap, response::Response};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use sandbox_core::workspace::Command;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
 use super::{
-    connect::{self, Messages},
+    connect::{self, Messages, Only},
     events::{self, forget},
 };
 use crate::{
@@ -26,10 +26,11 @@ use crate::{
 
 /// A workspace takes no longer time limit.
 const LONGEST: Duration = Duration::from_secs(86_400);
+const MAX_TAG_BYTES: usize = 1024;
 const ESRCH: i32 = 3;
 
 #[derive(Deserialize)]
-struct Start {
+pub(super) struct Start {
     process: Config,
     pty: Option<Pty>,
     tag: Option<String>,
@@ -120,9 +121,11 @@ pub(super) async fn start(
     State(shared): App,
     sandbox: Inside,
     headers: HeaderMap,
-    body: Body,
+    Only(start): Only<Start>,
 ) -> Result<Response, Fault> {
-    let start: Start = Messages::only(body).await?;
+    if start.tag.as_ref().is_some_and(|tag| tag.len() > MAX_TAG_BYTES) {
+        return Err(Fault::invalid(format!("the tag is over {MAX_TAG_BYTES} bytes; shorten it")));
+    }
     let folder = resolve(start.process.cwd.as_deref().unwrap_or_default());
     let mut command = command(&sandbox, &start, &folder);
     if let Some(timeout) = deadline(&headers) {
@@ -157,9 +160,8 @@ pub(super) async fn attach(
     State(shared): App,
     sandbox: Inside,
     headers: HeaderMap,
-    body: Body,
+    Only(call): Only<Call>,
 ) -> Result<Response, Fault> {
-    let call: Call = Messages::only(body).await?;
     let process = find(&sandbox, &call.process)?;
     let mut attached = match sandbox.workspace().attach(process.child.pid()).await {
         Err(error) if error.errno() == Some(ESRCH) => return Err(no_such_command()),
@@ -169,7 +171,7 @@ pub(super) async fn attach(
     Ok(events::respond(&shared, sandbox, process, outputs, &headers))
 }
 
-pub(super) async fn list(sandbox: Inside, _: Sent<Value>) -> Json<Value> {
+pub(super) async fn list(sandbox: Inside, _: Sent<IgnoredAny>) -> Json<Value> {
     let mut processes: Vec<_> = lock(&sandbox.processes).values().cloned().collect();
     processes.sort_by_key(|process| process.child.pid());
     let described =
@@ -177,7 +179,10 @@ pub(super) async fn list(sandbox: Inside, _: Sent<Value>) -> Json<Value> {
     Json(json!({"processes": Vec::from_iter(processes.iter().map(described))}))
 }
 
-pub(super) async fn signal(sandbox: Inside, Sent(call): Sent<Call>) -> Result<Json<Value>, Fault> {
+pub(super) async fn signal(
+    sandbox: Inside,
+    Sent(call, _room): Sent<Call>,
+) -> Result<Json<Value>, Fault> {
     let process = find(&sandbox, &call.process)?;
     let sent = match call.signal.as_deref() {
         Some("SIGNAL_SIGTERM") => process.child.signal(15).await,
@@ -188,7 +193,10 @@ pub(super) async fn signal(sandbox: Inside, Sent(call): Sent<Call>) -> Result<Js
     sent.map(|()| Json(json!({}))).map_err(|error| sandbox.fault(error))
 }
 
-pub(super) async fn resize(sandbox: Inside, Sent(call): Sent<Call>) -> Result<Json<Value>, Fault> {
+pub(super) async fn resize(
+    sandbox: Inside,
+    Sent(call, _room): Sent<Call>,
+) -> Result<Json<Value>, Fault> {
     let process = find(&sandbox, &call.process)?;
     if let Some(Pty { size }) = call.pty {
         process.child.resize(size.cols, size.rows).await.map_err(|error| sandbox.fault(error))?;
@@ -215,13 +223,17 @@ async fn write(sandbox: &Sandbox, process: &Process, input: Input) -> Result<(),
 
 pub(super) async fn send_input(
     sandbox: Inside,
-    Sent(call): Sent<Call>,
+    Sent(call, _room): Sent<Call>,
 ) -> Result<Json<Value>, Fault> {
     write(&sandbox, &*find(&sandbox, &call.process)?, call.input).await.map(|()| Json(json!({})))
 }
 
-pub(super) async fn stream_input(sandbox: Inside, body: Body) -> Result<Response, Fault> {
-    let (mut messages, mut process) = (Messages::new(body), None);
+pub(super) async fn stream_input(
+    State(shared): App,
+    sandbox: Inside,
+    body: Body,
+) -> Result<Response, Fault> {
+    let (mut messages, mut process) = (Messages::new(body, shared.ceilings), None);
     while let Some(Streamed { start, data }) = messages.next().await? {
         if let Some(call) = start {
             process = Some(find(&sandbox, &call.process)?);
@@ -235,7 +247,7 @@ pub(super) async fn stream_input(sandbox: Inside, body: Body) -> Result<Response
 
 pub(super) async fn close_stdin(
     sandbox: Inside,
-    Sent(call): Sent<Call>,
+    Sent(call, _room): Sent<Call>,
 ) -> Result<Json<Value>, Fault> {
     let process = find(&sandbox, &call.process)?;
     if process.has_terminal {

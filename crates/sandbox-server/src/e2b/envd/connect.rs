@@ -3,31 +3,36 @@
 //! A unary call is plain JSON. In a stream each message is a frame: a byte of flags, a length in
 //! four bytes, and JSON. The reply's status is then 200, and its last frame says how the call went.
 
-use std::io;
+use std::{io, sync::Arc};
 
 use axum::{
     Json,
     body::{Body, BodyDataStream, Bytes},
-    extract::Request,
+    extract::{FromRequest, Request},
     http::header,
     middleware::Next,
     response::{IntoResponse, Response},
 };
 use futures_util::{StreamExt, TryStreamExt, stream::MapErr};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 use tokio_util::{
     codec::{FramedRead, LengthDelimitedCodec},
     io::StreamReader,
 };
 
-use crate::e2b::fault::{Fault, Kind};
+use crate::{
+    Ceilings,
+    e2b::fault::{Fault, Kind},
+    http::body::Whole,
+    state::Shared,
+};
 
 pub(super) const STREAM: &str = "application/connect+json";
 const HEADER: usize = 5;
 const MESSAGE: u8 = 0;
 const END: u8 = 2;
-const MAX_MESSAGE_BYTES: usize = 32 << 20;
+const MAX_MESSAGE_BYTES: u64 = 32 << 20;
 
 fn framed(flags: u8, message: &Value) -> Vec<u8> {
     let json = message.to_string();
@@ -52,13 +57,13 @@ type BodyReader = StreamReader<MapErr<BodyDataStream, fn(axum::Error) -> io::Err
 pub(super) struct Messages(FramedRead<BodyReader, LengthDelimitedCodec>);
 
 impl Messages {
-    pub(super) fn new(body: Body) -> Self {
+    pub(super) fn new(body: Body, ceilings: Ceilings) -> Self {
         let pieces = body.into_data_stream().map_err(io::Error::other as fn(_) -> _);
         let frames = LengthDelimitedCodec::builder()
             .length_field_offset(1)
             .length_adjustment(HEADER as isize)
             .num_skip(0)
-            .max_frame_length(MAX_MESSAGE_BYTES)
+            .max_frame_length(MAX_MESSAGE_BYTES.min(ceilings.body_bytes()) as usize)
             .new_read(StreamReader::new(pieces));
         Self(frames)
     }
@@ -66,7 +71,7 @@ impl Messages {
     pub(super) async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>, Fault> {
         let Some(frame) = self.0.next().await else { return Ok(None) };
         let frame = frame.map_err(|_| {
-            Fault::invalid("a message was cut short, or is over 32 MiB; send it in smaller parts")
+            Fault::invalid("a message was cut short, or is too long; send it in smaller parts")
         })?;
         if frame[0] != MESSAGE {
             return Err(Fault::unsupported("compressed messages", "send them as they are"));
@@ -74,12 +79,19 @@ impl Messages {
         serde_json::from_slice(&frame[HEADER..])
             .map_err(|error| Fault::invalid(format!("a message is wrong: {error:.600}")))
     }
+}
 
-    /// Reads to the body's end, without which the connection could not be used again.
-    pub(super) async fn only<T: DeserializeOwned>(body: Body) -> Result<T, Fault> {
-        let mut messages = Self::new(body);
-        match (messages.next().await?, messages.next::<Value>().await?) {
-            (Some(message), None) => Ok(message),
+/// The one message of a request that is answered with a stream.
+pub(super) struct Only<T>(pub(super) T);
+
+impl<T: DeserializeOwned + Send> FromRequest<Arc<Shared>> for Only<T> {
+    type Rejection = Fault;
+
+    async fn from_request(request: Request, shared: &Arc<Shared>) -> Result<Self, Fault> {
+        let Whole(bytes, _room) = Whole::from_request(request, shared).await?;
+        let mut messages = Messages::new(bytes.into(), shared.ceilings);
+        match (messages.next().await?, messages.next::<IgnoredAny>().await?) {
+            (Some(message), None) => Ok(Self(message)),
             _ => Err(Fault::invalid("this call takes one message")),
         }
     }

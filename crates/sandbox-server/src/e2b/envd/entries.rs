@@ -1,6 +1,10 @@
 //! Calls on files and folders, but for their contents.
 
-use axum::Json;
+use axum::{
+    Json,
+    http::header,
+    response::{IntoResponse, Response},
+};
 use jiff::Timestamp;
 use sandbox_core::{
     Error,
@@ -18,13 +22,14 @@ use crate::e2b::{
 const USER_ID: u32 = 65534;
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
-const MAX_ENTRIES: usize = 100_000;
+/// That is about 100,000 entries.
+const MAX_LISTING_BYTES: usize = 32 << 20;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct At {
     path: String,
-    depth: u32,
+    depth: usize,
 }
 
 #[derive(Deserialize)]
@@ -93,31 +98,41 @@ async fn reply_with(sandbox: &Inside, path: &str) -> Result<Json<Value>, Fault> 
     Ok(Json(json!({"entry": described.await.map_err(|error| sandbox.fault(error))?})))
 }
 
-pub(super) async fn stat(sandbox: Inside, Sent(at): Sent<At>) -> Result<Json<Value>, Fault> {
+pub(super) async fn stat(sandbox: Inside, Sent(at, _room): Sent<At>) -> Result<Json<Value>, Fault> {
     reply_with(&sandbox, &resolve(&at.path)).await
 }
 
 /// Each folder is followed by what is in it. No link is followed but the one that is named.
-pub(super) async fn list(sandbox: Inside, Sent(at): Sent<At>) -> Result<Json<Value>, Fault> {
+pub(super) async fn list(sandbox: Inside, Sent(at, _room): Sent<At>) -> Result<Response, Fault> {
     let (fs, top) = (sandbox.workspace().fs(), resolve(&at.path));
-    let inside = async |folder: &str, depth: u32| {
-        let path_of = |entry: &Entry| format!("{}/{}", folder.trim_end_matches('/'), entry.name());
-        let entries = fs.list(folder).await?.into_iter().rev();
-        Ok(entries.map(|entry| (path_of(&entry), entry, depth)).collect::<Vec<_>>())
-    };
     let fault = |error| sandbox.fault(error);
-    let (mut pending, mut listed) = (inside(&top, 1).await.map_err(fault)?, Vec::new());
-    while let Some((path, entry, depth)) = pending.pop() {
-        listed.push(describe(fs, &path, &entry).await.map_err(fault)?);
-        if entry.kind() == EntryKind::Folder && depth < at.depth {
-            pending.extend(unless_missing(inside(&path, depth + 1).await).map_err(fault)?);
+    // For each folder that has been entered, its path and the entries that are left.
+    let mut open = vec![(top.clone(), fs.list(&top).await.map_err(fault)?.into_iter())];
+    let (mut json, mut held) = (String::from(r#"{"entries":["#), 0);
+    while let Some((folder, entries)) = open.last_mut() {
+        let Some(entry) = entries.next() else {
+            open.pop();
+            continue;
+        };
+        let path = format!("{}/{}", folder.trim_end_matches('/'), entry.name());
+        json += if json.ends_with('[') { "" } else { "," };
+        json += &describe(fs, &path, &entry).await.map_err(fault)?.to_string();
+        if entry.kind() == EntryKind::Folder && open.len() < at.depth {
+            let inside = unless_missing(fs.list(&path).await).map_err(fault)?;
+            held += inside.iter().map(weight).sum::<usize>();
+            open.push((path, inside.into_iter()));
         }
-        if listed.len() + pending.len() > MAX_ENTRIES {
-            let message = format!("{top:?} has over {MAX_ENTRIES} entries; list it with a command");
+        if json.len().max(held) > MAX_LISTING_BYTES {
+            let message = format!("{top:?} has too many entries; list it with a command");
             return Err(Fault::invalid(message));
         }
     }
-    Ok(Json(json!({"entries": listed})))
+    Ok(([(header::CONTENT_TYPE, "application/json")], json + "]}").into_response())
+}
+
+/// About the memory that it takes.
+fn weight(entry: &Entry) -> usize {
+    size_of::<Entry>() + entry.name().len() + entry.link_target().map_or(0, str::len)
 }
 
 fn unless_missing<T: Default>(outcome: Result<T, Error>) -> Result<T, Error> {
@@ -127,7 +142,10 @@ fn unless_missing<T: Default>(outcome: Result<T, Error>) -> Result<T, Error> {
     }
 }
 
-pub(super) async fn make_dir(sandbox: Inside, Sent(at): Sent<At>) -> Result<Json<Value>, Fault> {
+pub(super) async fn make_dir(
+    sandbox: Inside,
+    Sent(at, _room): Sent<At>,
+) -> Result<Json<Value>, Fault> {
     let (fs, path) = (sandbox.workspace().fs(), resolve(&at.path));
     // Only a folder, or a link to one, has a `.`.
     if fs.stat(&format!("{path}/.")).await.is_ok() {
@@ -137,13 +155,19 @@ pub(super) async fn make_dir(sandbox: Inside, Sent(at): Sent<At>) -> Result<Json
     reply_with(&sandbox, &path).await
 }
 
-pub(super) async fn rename(sandbox: Inside, Sent(asked): Sent<Move>) -> Result<Json<Value>, Fault> {
+pub(super) async fn rename(
+    sandbox: Inside,
+    Sent(asked, _room): Sent<Move>,
+) -> Result<Json<Value>, Fault> {
     let (from, to) = (resolve(&asked.source), resolve(&asked.destination));
     sandbox.workspace().fs().rename(&from, &to).await.map_err(|error| sandbox.fault(error))?;
     reply_with(&sandbox, &to).await
 }
 
-pub(super) async fn remove(sandbox: Inside, Sent(at): Sent<At>) -> Result<Json<Value>, Fault> {
+pub(super) async fn remove(
+    sandbox: Inside,
+    Sent(at, _room): Sent<At>,
+) -> Result<Json<Value>, Fault> {
     let removed = sandbox.workspace().fs().remove_all(&resolve(&at.path)).await;
     unless_missing(removed).map(|()| Json(json!({}))).map_err(|error| sandbox.fault(error))
 }

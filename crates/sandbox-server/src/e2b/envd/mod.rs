@@ -10,12 +10,11 @@ use std::sync::Arc;
 
 use axum::{
     Router,
-    http::StatusCode,
     middleware::from_fn,
     routing::{get, post},
 };
 
-use super::{access::Inside, fault::Fault};
+use super::{access::health, fault::Fault};
 use crate::state::Shared;
 
 pub(super) fn routes() -> Router<Arc<Shared>> {
@@ -39,6 +38,6 @@ pub(super) fn routes() -> Router<Arc<Shared>> {
     }
     calls
         .route_layer(from_fn(connect::word_faults))
-        .route("/health", get(async |_: Inside| StatusCode::NO_CONTENT))
+        .route("/health", get(health))
         .route("/files", get(transfer::download).post(transfer::upload))
 }

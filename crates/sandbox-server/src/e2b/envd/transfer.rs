@@ -149,9 +149,9 @@ impl Target {
             if field.name() != Some("file") {
                 continue;
             }
-            // With several files there is no path, and each has its own as its name.
+            // With several files there is no path, and each has its own as its name, in quotes.
             let path = match (self.path.as_str(), written.is_empty()) {
-                ("", _) => field.file_name().unwrap_or_default().to_owned(),
+                ("", _) => field.file_name().unwrap_or_default().replace(r"\\", r"\"),
                 (path, true) => path.to_owned(),
                 (_, false) => return Err(Fault::invalid("with several files, leave out `path`")),
             };

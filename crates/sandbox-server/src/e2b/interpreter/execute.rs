@@ -20,7 +20,6 @@ use crate::{
         access::{Inside, Sent},
         fault::{Fault, Kind},
         kernel::{Cell, Failure, Kernel, Language, Outcome, Printed, Variables},
-        life::Phase,
         streaming::{self, Pieces},
     },
     state::App,
@@ -41,7 +40,7 @@ pub(super) struct Execute {
 pub(super) async fn execute(
     State(shared): App,
     sandbox: Inside,
-    Sent(asked): Sent<Execute>,
+    Sent(asked, room): Sent<Execute>,
 ) -> Result<Response, Fault> {
     let kernel = match (&asked.context_id, &asked.language) {
         (Some(_), Some(_)) => return Err(Fault::invalid("give a context or a language, not both")),
@@ -55,6 +54,7 @@ pub(super) async fn execute(
         printed: printed.clone(),
         max_output_chars: shared.ceilings.output_chars,
         spelling: shared.spelling,
+        _room: room,
     };
     let count = kernel.cells.fetch_add(1, Relaxed) + 1;
     let unwanted = CancellationToken::new();
@@ -94,7 +94,7 @@ async fn run(
     let stop = async {
         unwanted.cancelled().await;
         // Frozen code cannot answer an interrupt, and would be killed for that.
-        sandbox.life.after(Phase::Paused).await;
+        sandbox.life.hold_awake().await
     };
     kernel.run(cell, stop).await
 }

@@ -67,7 +67,10 @@ struct NewContext {
     cwd: Option<String>,
 }
 
-async fn create(sandbox: Inside, Sent(asked): Sent<NewContext>) -> Result<Json<Value>, Fault> {
+async fn create(
+    sandbox: Inside,
+    Sent(asked, _room): Sent<NewContext>,
+) -> Result<Json<Value>, Fault> {
     let language = Language::named(asked.language.as_deref())?;
     let folder = resolve(&asked.cwd.unwrap_or_default());
     let made = sandbox.workspace().fs().make_dir(&folder).await;

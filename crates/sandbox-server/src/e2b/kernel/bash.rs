@@ -8,7 +8,6 @@
 use std::{
     fmt::Write,
     mem,
-    pin::Pin,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
 };
@@ -19,7 +18,7 @@ use sandbox_core::{
 };
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    sync::{Mutex, Notify},
+    sync::Notify,
     time::{sleep, timeout},
 };
 
@@ -32,7 +31,8 @@ use crate::secret::random_id;
 const WORDS: [&str; 6] = ["bash", "--norc", "--noediting", "-i", "+H", "+m"];
 /// The marks have descriptors of their own, since a cell may redirect the usual ones.
 const SET_UP: &str = r#"set +o history; unset HISTFILE; PS1= PS2=; exec 198>&1 199>&2
-__mark() { printf '\036%s%03d' "$__cell" "$1" >&198; printf '\036%s%03d' "$__cell" "$1" >&199; }
+__say() { builtin printf '\036%s%03d' "$__cell" "$1"; }
+__mark() { __say "$1" >&198; __say "$1" >&199; }
 readonly PROMPT_COMMAND='{ __mark $?; } 2>/dev/null'
 "#;
 const SIGINT: i32 = 2;
@@ -59,7 +59,7 @@ enum State {
 pub(super) struct Bash {
     workspace: Workspace,
     command: Command,
-    state: Mutex<State>,
+    state: State,
 }
 
 enum End {
@@ -75,25 +75,16 @@ impl Bash {
         for (name, value) in variables {
             command = command.env(name, value);
         }
-        Self { workspace: workspace.clone(), command, state: Mutex::new(State::New) }
+        Self { workspace: workspace.clone(), command, state: State::New }
     }
 
-    pub(super) async fn run(
-        &self,
-        cell: &Cell,
-        mut stop: Pin<&mut impl Future<Output = ()>>,
-    ) -> Result<Outcome, Error> {
+    pub(super) async fn run(&mut self, cell: &Cell, stop: impl Future) -> Result<Outcome, Error> {
         let id = random_id()?;
         let line = line(cell, &id)?;
-        let mut state = tokio::select! {
-            biased;
-            () = &mut stop => return Ok(Outcome::default()),
-            state = self.state.lock() => state,
-        };
-        if let State::New = *state {
-            *state = State::Ready(Box::new(self.start().await?));
+        if let State::New = self.state {
+            self.state = State::Ready(Box::new(self.start().await?));
         }
-        let (shell, was_lost) = match mem::replace(&mut *state, State::Lost) {
+        let (shell, was_lost) = match mem::replace(&mut self.state, State::Lost) {
             State::Ready(shell) if is_alive(&shell.child).await => (*shell, false),
             _ => (self.start().await?, true),
         };
@@ -106,7 +97,7 @@ impl Bash {
         let failure = match follow(&child, outputs, cell, &id, stop).await? {
             End::Killed => return Ok(Outcome::default()),
             End::Exited(code) => {
-                *state = State::New;
+                self.state = State::New;
                 let why = format!("the shell exited with {code}, and its variables are gone");
                 return Ok(Failure::new("ContextLost", why).into());
             }
@@ -117,7 +108,7 @@ impl Bash {
             End::Status(0) => None,
             End::Status(status) => Some(Failure::new("ExitStatus", status.to_string())),
         };
-        *state = State::Ready(Box::new(Shell { child, stdin }));
+        self.state = State::Ready(Box::new(Shell { child, stdin }));
         Ok(Outcome { displays: Vec::new(), failure })
     }
 
@@ -165,7 +156,7 @@ async fn follow(
     [stdout, stderr]: [Option<ChildOutput>; 2],
     cell: &Cell,
     id: &str,
-    stop: Pin<&mut impl Future<Output = ()>>,
+    stop: impl Future,
 ) -> Result<End, Error> {
     let (begun, is_unwanted) = (Notify::new(), AtomicBool::new(false));
     let relay = async |output: Option<ChildOutput>, stream: fn(&str) -> Output<'_>| {
@@ -203,7 +194,7 @@ async fn follow(
         Ok(End::Exited(exit.code()))
     };
     let interrupted = async {
-        stop.await;
+        let _held = stop.await;
         is_unwanted.store(true, Relaxed);
         // An interrupt in the middle of the line would leave the rest of it to be run alone.
         if timeout(60 * LINGER, begun.notified()).await.is_ok() {

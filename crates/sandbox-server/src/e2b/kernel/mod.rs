@@ -11,13 +11,16 @@ use std::{
     time::Duration,
 };
 
-use sandbox_core::{Displayed, Error, Request, RunResult, Session, Spelling, Status, Workspace};
+use sandbox_core::{
+    Displayed, Error, Output, Request, RunResult, Session, Spelling, Status, Workspace,
+};
+use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use self::bash::Bash;
 pub(super) use self::printed::Printed;
 use super::{fault::Fault, streaming::OUR_VOICE};
-use crate::secret::random_id;
+use crate::{http::body::Room, secret::random_id};
 
 /// Clients send no time limit, and hang up at their own.
 const LONGEST: Duration = Duration::from_secs(86_400);
@@ -59,6 +62,8 @@ pub(super) struct Cell {
     pub(super) printed: Arc<Printed>,
     pub(super) max_output_chars: usize,
     pub(super) spelling: Spelling,
+    /// What its code takes of the server's memory, while it waits for its turn.
+    pub(super) _room: Room,
 }
 
 #[derive(Default)]
@@ -89,7 +94,7 @@ impl From<Failure> for Outcome {
 
 enum Engine {
     Python(Session),
-    Bash(Bash),
+    Bash(Box<Bash>),
 }
 
 /// Nothing is started until its first cell.
@@ -102,7 +107,8 @@ pub(super) struct Kernel {
     pub(super) cells: AtomicU64,
     /// It has been restarted or removed.
     pub(super) retired: CancellationToken,
-    engine: Engine,
+    /// Cells wait for their turns at this lock.
+    engine: Mutex<Engine>,
 }
 
 impl Kernel {
@@ -114,10 +120,10 @@ impl Kernel {
     ) -> Result<Self, Error> {
         let engine = match language {
             Language::Python => Engine::Python(workspace.python_with(&folder, variables.clone())?),
-            Language::Bash => Engine::Bash(Bash::new(workspace, &folder, variables)),
+            Language::Bash => Engine::Bash(Bash::new(workspace, &folder, variables).into()),
         };
         let (id, cells, retired) = (random_id()?, AtomicU64::new(0), CancellationToken::new());
-        Ok(Self { id, language, folder, is_default: false, cells, retired, engine })
+        Ok(Self { id, language, folder, is_default: false, cells, retired, engine: engine.into() })
     }
 
     pub(super) fn into_default(self) -> Self {
@@ -128,20 +134,31 @@ impl Kernel {
         Self { id: old.id.clone(), is_default: old.is_default, ..self }
     }
 
-    /// Cells run in turn. When `stop` completes this one is interrupted, and the variables are kept.
+    /// When `stop` completes the cell is interrupted, and the variables are kept. What `stop` gave
+    /// is held until the code has stopped.
     pub(super) async fn run(
         &self,
         cell: Cell,
-        stop: impl Future<Output = ()>,
+        stop: impl Future<Output: Send> + Send,
     ) -> Result<Outcome, Error> {
-        match &self.engine {
-            Engine::Bash(bash) => bash.run(&cell, pin!(stop)).await,
-            Engine::Python(session) => tokio::select! {
-                biased;
-                () = stop => Ok(Outcome::default()),
-                result = session.run(request(&cell)) => outcome(result?, &cell),
-            },
-        }
+        let mut stop = pin!(stop);
+        let mut engine = tokio::select! {
+            biased;
+            _ = &mut stop => return Ok(Outcome::default()),
+            engine = self.engine.lock() => engine,
+        };
+        let session = match &mut *engine {
+            Engine::Bash(bash) => return bash.run(&cell, stop).await,
+            Engine::Python(session) => session,
+        };
+        let _held = tokio::select! {
+            biased;
+            held = stop => held,
+            result = session.run(request(&cell)) => return outcome(result?, &cell),
+        };
+        // Any call waits for the step that was dropped, and this one changes nothing.
+        let _ = session.read_file("no such file").await;
+        Ok(Outcome::default())
     }
 }
 
@@ -178,9 +195,12 @@ fn outcome(result: RunResult, cell: &Cell) -> Result<Outcome, Error> {
         }
         _ => None,
     };
-    match &mut failure {
-        Some(failure) => failure.traceback += &notes,
-        None => cell.printed.add(sandbox_core::Output::Stderr(&notes)),
+    if let Some(failure) = &mut failure {
+        failure.traceback += &notes;
+    }
+    // A `NameError` that follows a loss would otherwise seem to be the code's own fault.
+    if failure.is_none() || result.state_lost() {
+        cell.printed.add(Output::Stderr(&notes));
     }
     Ok(Outcome { displays: result.displays().to_vec(), failure })
 }
@@ -189,6 +209,9 @@ fn error_of(result: &RunResult) -> String {
     match (result.error(), result.state_lost()) {
         (Some(error), true) => format!("{error}; the context's variables are gone"),
         (Some(error), false) => error.into(),
-        (None, _) => "the context's process ended, and its earlier variables are gone".into(),
+        (None, _) if result.completed() => {
+            "the cell ran, but the context had been restarted, and its variables are gone".into()
+        }
+        (None, _) => "the context's process ended, and its variables are gone".into(),
     }
 }
