@@ -36,7 +36,7 @@ def post(server, box):
         (framed(b"{"), "is wrong"),
         (framed(b"{}", flags=1), "compressed"),
         (framed(b'{"process": {}}'), "names no program"),
-        (framed(b'{"process": {"cmd": "a"}, "pty": {"size": {"rows": -1}}}'), "is wrong"),
+        (framed(b'{"process": {"cmd": "a"}, "pty": {"size": {"rows": -1}}}'), "expected u16"),
     ],
     ids=lambda it: it if isinstance(it, str) else "",
 )
