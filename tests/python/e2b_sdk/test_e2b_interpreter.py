@@ -238,7 +238,8 @@ def test_bash_keeps_its_state(box):
     assert ok(run("exec >/dev/null; PS1='$ '; echo hidden")).logs.stdout == []
     assert ok(run("f >&2")).logs.stderr == ["a!b /tmp\n"]
     ok(run("printf() { :; }"))
-    assert "exited with 4" in run("exit 4").error.value
+    last = run("sleep 3600 & seq 500000 >&2; exit 4")
+    assert "exited with 4" in last.error.value and "\n500000\n" in "".join(last.logs.stderr)
     assert stdout(run("echo $x$PWD; seq 500000")).split() == [
         "/home/user",
         *map(str, range(1, 500001)),

@@ -14,6 +14,7 @@ mod fault;
 mod interpreter;
 mod kernel;
 mod life;
+mod output;
 mod process;
 mod sandbox;
 mod service;

@@ -9,13 +9,14 @@ use axum::{http::HeaderMap, response::Response};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use sandbox_core::workspace::{ChildOutput, Exit};
 use serde_json::{Value, json};
-use tokio::{io::AsyncReadExt, time::sleep};
+use tokio::time::sleep;
 
 use super::connect;
 use crate::{
     e2b::{
         access::Inside,
         fault::{Fault, Kind},
+        output::{self, PIECE},
         process::Process,
         sandbox::Sandbox,
         streaming::{self, OUR_VOICE, Pieces},
@@ -24,11 +25,7 @@ use crate::{
     state::Shared,
 };
 
-/// A process that the command left behind may hold its output for ever. That is followed until it
-/// has been silent for this long.
-const LINGER: Duration = Duration::from_secs(1);
 const KEEP_ALIVE_S: u64 = 50;
-const PIECE: usize = 64 << 10;
 
 /// Its number may have been given to another since.
 pub(super) fn forget(sandbox: &Sandbox, process: &Arc<Process>) {
@@ -100,18 +97,7 @@ impl Events {
         let (known, mut buffer) = (sent.load(Relaxed), vec![0; PIECE]);
         loop {
             let position = output.position();
-            let given_up = async {
-                match self.process.child.wait().await {
-                    Ok(exit) if position < exit.printed()[stream] => std::future::pending().await,
-                    _ => sleep(LINGER).await,
-                }
-            };
-            // If the workspace is lost, the exit says so.
-            let size = tokio::select! {
-                biased;
-                read = output.read(&mut buffer) => read.unwrap_or(0),
-                () = given_up => 0,
-            };
+            let size = output::read(&self.process.child, stream, &mut output, &mut buffer).await;
             if size == 0 {
                 return;
             }

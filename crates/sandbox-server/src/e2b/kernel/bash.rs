@@ -17,7 +17,7 @@ use sandbox_core::{
     workspace::{Child, ChildOutput, Command, Lane},
 };
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::AsyncWriteExt,
     sync::Notify,
     time::{sleep, timeout},
 };
@@ -26,7 +26,10 @@ use super::{
     Cell, Failure, Outcome, Variables,
     marks::{BEGUN, Marks},
 };
-use crate::secret::random_id;
+use crate::{
+    e2b::output::{self, PIECE},
+    secret::random_id,
+};
 
 const WORDS: [&str; 6] = ["bash", "--norc", "--noediting", "-i", "+H", "+m"];
 /// The marks have descriptors of their own, since a cell may redirect the usual ones.
@@ -41,8 +44,7 @@ const INTERRUPTS: usize = 3;
 /// The shell waits while its caller is this many bytes behind.
 const BACKLOG: usize = 1 << 20;
 const MOMENT: Duration = Duration::from_millis(20);
-/// For the last output of a shell that has exited. A process that it left may hold its streams.
-const LINGER: Duration = Duration::from_secs(1);
+const TIME_TO_READ_A_LINE: Duration = Duration::from_secs(60);
 
 struct Shell {
     child: Child,
@@ -66,7 +68,8 @@ enum End {
     Status(u16),
     /// The shell itself ended.
     Exited(i32),
-    Killed,
+    /// It ended, or was killed, after the caller had left.
+    Untold,
 }
 
 impl Bash {
@@ -95,7 +98,7 @@ impl Bash {
         // If the shell has gone, its exit says so.
         let _ = stdin.write_all(line.as_bytes()).await;
         let failure = match follow(&child, outputs, cell, &id, stop).await? {
-            End::Killed => return Ok(Outcome::default()),
+            End::Untold => return Ok(Outcome::default()),
             End::Exited(code) => {
                 self.state = State::New;
                 let why = format!("the shell exited with {code}, and its variables are gone");
@@ -159,16 +162,19 @@ async fn follow(
     stop: impl Future,
 ) -> Result<End, Error> {
     let (begun, is_unwanted) = (Notify::new(), AtomicBool::new(false));
-    let relay = async |output: Option<ChildOutput>, stream: fn(&str) -> Output<'_>| {
-        let (mut marks, mut output, mut buffer) = (Marks::new(id), output?, vec![0; 64 << 10]);
+    let relay = async |output: Option<ChildOutput>, stream: usize| {
+        let (mut marks, mut output, mut buffer) = (Marks::new(id), output?, vec![0; PIECE]);
         loop {
-            let size = output.read(&mut buffer).await.ok().filter(|&size| size > 0)?;
+            let size = output::read(child, stream, &mut output, &mut buffer).await;
+            if size == 0 {
+                return None;
+            }
             let (text, status) = marks.add(&buffer[..size]);
             if marks.has_begun {
                 begun.notify_one();
             }
             if !is_unwanted.load(Relaxed) {
-                cell.printed.add(stream(&text));
+                cell.printed.add([Output::Stdout, Output::Stderr][stream](&text));
             }
             if status.is_some() {
                 return status;
@@ -179,35 +185,27 @@ async fn follow(
         }
     };
     let marked = async {
-        let (status, _) = tokio::join!(
-            relay(stdout, |it| Output::Stdout(it)),
-            relay(stderr, |it| Output::Stderr(it))
-        );
+        let (status, _) = tokio::join!(relay(stdout, 0), relay(stderr, 1));
         match status {
             Some(status) => Ok(End::Status(status)),
+            None if is_unwanted.load(Relaxed) => Ok(End::Untold),
             None => Ok(End::Exited(child.wait().await?.code())),
         }
-    };
-    let exited = async {
-        let exit = child.wait().await?;
-        sleep(LINGER).await;
-        Ok(End::Exited(exit.code()))
     };
     let interrupted = async {
         let _held = stop.await;
         is_unwanted.store(true, Relaxed);
         // An interrupt in the middle of the line would leave the rest of it to be run alone.
-        if timeout(60 * LINGER, begun.notified()).await.is_ok() {
+        if timeout(TIME_TO_READ_A_LINE, begun.notified()).await.is_ok() {
             for _ in 0..INTERRUPTS {
                 child.signal(SIGINT).await?;
                 sleep(Duration::from_secs(1)).await;
             }
         }
-        child.kill().await.map(|()| End::Killed)
+        child.kill().await.map(|()| End::Untold)
     };
     tokio::select! {
         end = marked => end,
-        end = exited => end,
         end = interrupted => end,
     }
 }

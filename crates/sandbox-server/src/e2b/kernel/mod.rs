@@ -94,7 +94,7 @@ impl From<Failure> for Outcome {
 
 enum Engine {
     Python(Session),
-    Bash(Box<Bash>),
+    Bash(Bash),
 }
 
 /// Nothing is started until its first cell.
@@ -120,7 +120,7 @@ impl Kernel {
     ) -> Result<Self, Error> {
         let engine = match language {
             Language::Python => Engine::Python(workspace.python_with(&folder, variables.clone())?),
-            Language::Bash => Engine::Bash(Bash::new(workspace, &folder, variables).into()),
+            Language::Bash => Engine::Bash(Bash::new(workspace, &folder, variables)),
         };
         let (id, cells, retired) = (random_id()?, AtomicU64::new(0), CancellationToken::new());
         Ok(Self { id, language, folder, is_default: false, cells, retired, engine: engine.into() })
