@@ -15,7 +15,8 @@ macro_rules! package {
 
 /// Each module's name and source, with NUL between them.
 pub(crate) const SOURCES: &str = concat!(
-    package!("_atlas" in "_atlas": "bounds" "fonts" "kernel" "main" "native" "plain" "processes" "trust"),
+    package!("_atlas" in "_atlas":
+        "bounds" "fonts" "kernel" "main" "native" "plain" "processes" "seccomp" "trust"),
     "\0",
     package!("_atlas.link" in "_atlas/link":
         "confinement" "frames" "handshake" "lanes" "sockets"),
