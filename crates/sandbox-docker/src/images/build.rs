@@ -3,35 +3,25 @@
 use std::{
     io::{self, Seek},
     path::Path,
-    time::Duration,
 };
 
-use sandbox_core::{
-    Image, Limits,
-    backend::{Launch, Steps},
-};
+use sandbox_core::backend::Steps;
 use serde_json::json;
-use tokio::io::AsyncReadExt;
 
 use super::{
-    Policy, Progress, check_name, debian, dockerfile,
+    Policy, Progress, dockerfile,
     host::{self, Tail},
     pip, tag,
 };
 use crate::{
-    client::{CALL_TIME, Client},
+    client::Client,
     error::Fault,
     image_info::{BASE_LABEL, FALLBACK_LABEL, ImageInfo, PYTHON_LABEL},
-    owner, process, settings, variable,
+    variable,
 };
 
-const NO_BASE: &str = "Without a registry, the base is made on a Debian host, as root or with the \
-    uidmap package. Or bring one: `docker load` python:3.12-slim, or set ATLAS_SANDBOX_BASE to a mirror's copy.";
 const RETRY: &str =
     "Check the names of any packages, the network and the free disk space, and try again.";
-const ASK_PYTHON: &str = "import platform as p; \
-    print(p.python_version(), p.machine(), p.libc_ver()[1].partition('.')[2] or 17, \
-    p.freedesktop_os_release().get('PRETTY_NAME', 'Linux'))";
 
 pub(super) struct Builder<'a> {
     pub(super) client: &'a Client,
@@ -41,19 +31,19 @@ pub(super) struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    fn stage(&self, text: &str) {
+    pub(super) fn stage(&self, text: &str) {
         (self.policy.listener)(Progress::Stage(text));
     }
 
-    fn detail(&self, text: &str) {
+    pub(super) fn detail(&self, text: &str) {
         (self.policy.listener)(Progress::Detail(text));
     }
 
-    async fn find(&self, name: &str) -> Result<Option<ImageInfo>, Fault> {
+    pub(super) async fn find(&self, name: &str) -> Result<Option<ImageInfo>, Fault> {
         ImageInfo::find(self.client, name).await
     }
 
-    async fn expect(&self, name: &str) -> Result<ImageInfo, Fault> {
+    pub(super) async fn expect(&self, name: &str) -> Result<ImageInfo, Fault> {
         self.find(name).await?.ok_or_else(|| Fault::NoImage(name.to_owned()))
     }
 
@@ -126,57 +116,6 @@ impl Builder<'_> {
         let image = self.run_dockerfile(name, &text, &dockerfile::context(steps), None).await?;
         (self.policy.listener)(Progress::Built(&image));
         Ok(image)
-    }
-
-    async fn usual_base(&self) -> Result<Option<ImageInfo>, Fault> {
-        let name = &self.policy.base;
-        check_name(name)?;
-        let present = self.find(name).await?;
-        if present.is_some() || !self.policy.pull {
-            return Ok(present);
-        }
-        self.stage(&format!("Pulling {name}"));
-        let pull = self.client.pull(name, |line| self.detail(line));
-        match tokio::time::timeout(Duration::from_secs(15 * 60), pull).await {
-            Ok(Ok(())) => return self.find(name).await,
-            Ok(Err(Fault::Refused { message, .. })) => {
-                self.stage(&format!("The pull failed: {message}"))
-            }
-            Ok(Err(fault)) => return Err(fault),
-            Err(_) => self.stage("The pull took too long"),
-        }
-        self.stage("It will be tried again in an hour; ATLAS_SANDBOX_NO_PULL=1 turns that off");
-        Ok(None)
-    }
-
-    async fn fallback_base(&self) -> Result<ImageInfo, Fault> {
-        let name = tag("debian", &[debian::PACKAGES]);
-        if let Some(base) = self.find(&name).await? {
-            return Ok(base);
-        }
-        self.stage("Making a base from Debian's packages");
-        let step = format!("make a base in place of {}", self.policy.base);
-        let failed = |cause: String| Fault::Build { step: step.clone(), cause, remedy: NO_BASE };
-        let work = tempfile::tempdir().map_err(|error| failed(error.to_string()))?;
-        let archive =
-            debian::bootstrap(work.path(), &|line| self.detail(line)).await.map_err(failed)?;
-        let archive =
-            tokio::fs::File::open(archive).await.map_err(|error| failed(error.to_string()))?;
-        self.client.import(archive, &name).await?;
-        self.expect(&name).await
-    }
-
-    async fn ask_python(&self, base: &ImageInfo) -> Result<String, Fault> {
-        let command = ["python3", "-c", ASK_PYTHON].map(String::from).into();
-        let launch = Launch::new(Image::named(&base.id), command, Limits::default());
-        let settings = settings::container(&launch, base, None, owner::labels());
-        let mut process = process::start(self.client, settings, true, &launch).await?;
-        let mut answer = String::new();
-        let mut stdout = (&mut process.stdout).take(1024);
-        // An answer that is cut short fails the caller's parsing.
-        let _ = tokio::time::timeout(CALL_TIME, stdout.read_to_string(&mut answer)).await;
-        process.control.kill().await;
-        Ok(answer)
     }
 
     async fn install_packages(

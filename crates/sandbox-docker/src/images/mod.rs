@@ -3,6 +3,7 @@
 //! A built image is tagged with a hash of its recipe, so finding it takes one call and a changed
 //! recipe is simply not found. Nothing about it is kept on the host.
 
+mod base;
 mod build;
 mod debian;
 mod dockerfile;
