@@ -37,6 +37,8 @@ class Child:
         self.wait_status: int | None = None
         # Whether code of a caller has run in it.
         self.is_used = False
+        # Whether it has served before, and so waits stopped for its next request.
+        self.was_kept = False
         self.peak_kib = 0
         self.status = -1
         # The worker's collections then skip all that it inherits, and leave those pages shared.
@@ -107,7 +109,7 @@ class Child:
 
     def begin_anew(self, is_used: bool) -> None:
         """Forgets the last step's mail, and its peak of memory."""
-        self.is_used = is_used
+        self.is_used, self.was_kept = is_used, True
         self.mailbox.clear()
         kernel.adjust(f"{self.pid}/clear_refs", b"5")
 

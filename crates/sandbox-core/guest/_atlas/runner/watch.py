@@ -86,8 +86,9 @@ class Watch:
             self.deadline += monotonic() - asked_at
             left -= len(data)
         self.host.resumes_others = False
-        if is_wanted and not is_slow:
-            # The pipe holds all of a short request, so the worker is woken only once.
+        # The pipe holds all of a short request, so the worker is woken only once. A new one may
+        # be running the code already, and the signal would undo a stop of the code's own.
+        if is_wanted and not is_slow and self.child.was_kept:
             processes.resume_others()
         return is_wanted
 
