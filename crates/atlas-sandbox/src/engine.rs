@@ -44,4 +44,8 @@ impl Backend for Engine {
         let here = || thread::available_parallelism().map_or(1, usize::from);
         self.docker.get().map_or_else(here, Docker::cpus)
     }
+
+    fn memory_mb(&self) -> Option<u64> {
+        self.docker.get()?.memory_mb()
+    }
 }

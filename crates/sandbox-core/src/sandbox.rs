@@ -202,7 +202,8 @@ impl SandboxBuilder {
     }
 
     /// Sets how many requests run at once. The default gives each its full share of the engine's
-    /// CPUs, and is at least 2: with more, code that is merely waiting for a CPU can time out.
+    /// CPUs, and is at least 2: with more, code that is merely waiting for a CPU can time out. It is
+    /// less if so many would not fit in three quarters of the engine's memory.
     pub fn concurrency(self, concurrency: usize) -> Self {
         Self { concurrency: Some(concurrency), ..self }
     }
@@ -269,10 +270,18 @@ impl SandboxBuilder {
     }
 
     fn assemble(self) -> Sandbox {
-        let shares = (self.backend.cpus() as f64 / self.limits.cpus()) as usize;
-        let concurrency = self.concurrency.unwrap_or(shares.max(2));
+        let concurrency = self.concurrency.unwrap_or_else(|| self.fitting_concurrency());
         let queue = Queue::new(concurrency, self.max_queued, self.max_sessions);
         self.around(Arc::new(queue))
+    }
+
+    /// If the engine itself ran out of memory, an innocent run would be killed, and graded `oom`.
+    /// A quarter is left for the engine, and for the containers that wait.
+    fn fitting_concurrency(&self) -> usize {
+        let by_cpu = (self.backend.cpus() as f64 / self.limits.cpus()) as usize;
+        let usable_mb = self.backend.memory_mb().map_or(u64::MAX, |all| all - all / 4);
+        let by_memory = (usable_mb / self.limits.memory_mb()).try_into().unwrap_or(usize::MAX);
+        by_cpu.max(2).min(by_memory).max(1)
     }
 
     fn around(self, queue: Arc<Queue>) -> Sandbox {

@@ -36,6 +36,11 @@ pub trait Backend: fmt::Debug + Send + Sync + 'static {
 
     /// How many CPUs the containers share.
     fn cpus(&self) -> usize;
+
+    /// How much memory they share, if that is known.
+    fn memory_mb(&self) -> Option<u64> {
+        None
+    }
 }
 
 #[async_trait]
@@ -46,6 +51,10 @@ impl<B: Backend + ?Sized> Backend for Arc<B> {
 
     fn cpus(&self) -> usize {
         (**self).cpus()
+    }
+
+    fn memory_mb(&self) -> Option<u64> {
+        (**self).memory_mb()
     }
 }
 

@@ -43,7 +43,7 @@ pub(crate) struct Batch {
     #[arg(value_name = "FILE", default_value = "-")]
     requests: PathBuf,
 
-    /// Lines to run at once [default: the engine's CPUs divided by --cpus, and at least 2]
+    /// Lines to run at once [default: the engine's CPUs divided by --cpus, and at least 2, as far as its memory allows]
     #[arg(short, long, value_name = "N")]
     jobs: Option<usize>,
 

@@ -53,7 +53,7 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "NAME", default_value = "dev")]
     workspace_image: Image,
 
-    /// Requests to run at once, of all images [default: the engine's CPUs divided by --cpus, and at least 2]
+    /// Requests to run at once, of all images [default: the engine's CPUs divided by --cpus, and at least 2, as far as its memory allows]
     #[arg(short, long, value_name = "N")]
     jobs: Option<usize>,
 
