@@ -4,21 +4,32 @@ use sandbox_core::{
     Backend, Error,
     backend::{Control, Ending, Launch, Process},
 };
+use serde_json::json;
 use tokio::io::{AsyncWriteExt, duplex, sink};
 
-const FACTS: &[u8] = br#"{"pid":1,"uid":1,"capabilities":false,"no_new_privileges":true,"seccomp":true,
-"read_only_root":true,"no_exec_scratch":true,"scratch_bytes":1,"network":false,"memory_bytes":1,"pids":1,"milli_cpus":1}"#;
+/// Those of a sound confinement.
+fn facts(launch: &Launch) -> Vec<u8> {
+    let mount = |place| json!({"place": place, "in_memory": true, "no_exec": true, "bytes": 1});
+    let writable: Vec<_> = launch.scratch.folders().iter().map(mount).collect();
+    let facts = json!({
+        "pid": 1, "uid": 1, "capabilities": false, "no_new_privileges": true, "seccomp": true,
+        "user_namespaces": false, "writable": writable, "network": false, "memory_bytes": 1,
+        "swap": false, "pids": 1, "milli_cpus": 1,
+    });
+    facts.to_string().into()
+}
 
 #[derive(Debug)]
 pub struct Replay(pub Vec<u8>);
 
 #[async_trait::async_trait]
 impl Backend for Replay {
-    async fn launch(&self, _: &Launch) -> Result<Process, Error> {
+    async fn launch(&self, launch: &Launch) -> Result<Process, Error> {
         let ((mut say, stdout), bytes) = (duplex(4096), self.0.clone());
+        let facts = facts(launch);
         tokio::spawn(async move {
-            let length = (FACTS.len() as u32).to_be_bytes();
-            say.write_all(&[b"\0atlas-guest\0b\0\0\0\x01", &length[..], FACTS].concat()).await?;
+            let length = (facts.len() as u32).to_be_bytes();
+            say.write_all(&[b"\0atlas-guest\0b\0\0\0\x01", &length[..], &facts].concat()).await?;
             // The clock is paused, so this ends once the host has opened its lanes and is waiting.
             tokio::time::sleep(std::time::Duration::from_millis(1)).await;
             say.write_all(&bytes).await

@@ -89,7 +89,15 @@ def restart_with(variables: bytes) -> None:
     os.execv(sys.executable, sys.orig_argv)
 
 
+def drop_stray_variables() -> None:
+    """Some engines add variables. Python has acted on them, and /proc would go on showing them."""
+    if kept := os.environ.get("ATLAS_KEPT_VARIABLES"):
+        variables = {name: os.environ[name] for name in kept.split("=") if name in os.environ}
+        os.execve(sys.executable, sys.orig_argv, variables)
+
+
 def serve() -> None:
+    drop_stray_variables()
     sys.path[:] = [entry for entry in sys.path if entry]
     # The host speaks first, since some engines lose what is written before a reader attaches.
     bundle = read(int.from_bytes(read(4), "big"))

@@ -19,7 +19,7 @@ pub(crate) const SOURCES: &str = concat!(
         "bounds" "fonts" "kernel" "main" "native" "plain" "processes" "seccomp" "trust"),
     "\0",
     package!("_atlas.link" in "_atlas/link":
-        "confinement" "frames" "handshake" "lanes" "sockets"),
+        "confinement" "frames" "guards" "handshake" "lanes" "sockets"),
     "\0",
     package!("_atlas.runner" in "_atlas/runner":
         "child" "host" "inputs" "meters" "output" "preload" "protocol" "relay" "residue"

@@ -133,6 +133,10 @@ impl Sandbox {
         self.executor.queue.load()
     }
 
+    pub(crate) fn pool(&self) -> &Pool {
+        &self.executor.pool
+    }
+
     pub(crate) fn reuses(&self) -> bool {
         self.executor.reuses()
     }

@@ -60,6 +60,9 @@ impl Check {
                 let verdict = if finding.holds() { "ok" } else { "FAILED" };
                 let (promise, observed) = (finding.promise(), finding.observed());
                 terminal::print(format_args!("{verdict:6}  {promise:36}  {observed}"))?;
+                if let Some(caveat) = finding.caveat() {
+                    terminal::print(format_args!("{:6}  Note: {caveat}", ""))?;
+                }
             }
             verdicts.push(finding);
         }

@@ -24,11 +24,12 @@ SIGUSR1: int = _signal.SIGUSR1
 # Where the root is a FUSE file system, each absolute path costs a round trip to its server.
 PROC = os.open("/proc", os.O_RDONLY)
 CGROUP = "/sys/fs/cgroup/"
-PR_SET_DUMPABLE, PR_SET_NAME = 4, 15
+PR_SET_DUMPABLE, PR_SET_NAME, PR_GET_NO_NEW_PRIVS = 4, 15, 39
 PR_SET_SECCOMP, SECCOMP_MODE_FILTER = 22, 2
 MREMAP_MAYMOVE = 1
 SA_NOCLDSTOP = 1
-RLIMIT_STACK = 3
+RLIMIT_STACK, RLIMIT_CORE = 3, 4
+CLONE_NEWUSER = 0x10000000
 # In `struct rusage`, read as words, the peak follows two times.
 PEAK_AT = 4
 TGKILL = {"x86_64": 234, "aarch64": 131, "riscv64": 131}.get(os.uname().machine)
@@ -51,6 +52,10 @@ def set_dumpable(dumpable: bool) -> None:
 
 def set_name(name: bytes) -> None:
     _prctl(PR_SET_NAME, name, 0, 0, 0)
+
+
+def has_no_new_privileges() -> bool:
+    return _prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1
 
 
 def drop_empty_variables() -> None:
@@ -88,6 +93,28 @@ def let_stack_grow(size: int) -> None:
     if soft < size:
         limit[0] = min(size, hard)
         _setrlimit(RLIMIT_STACK, limit)
+
+
+def lower_limit(resource: int, most: int) -> None:
+    """Lowers both the soft and the hard limit, which no process of ours can raise again."""
+    limit = _Limit()
+    _getrlimit(resource, limit)
+    most = most if limit[1] < 0 else min(most, limit[1])
+    _setrlimit(resource, _Limit(most, most))
+
+
+def may_make_user_namespace() -> bool:
+    """Asks with a flag that does not exist, so that the answer is an error either way."""
+    try:
+        native.checked("unshare")(CLONE_NEWUSER | 1)
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+    return True
+
+
+def free_bytes(usage: os.statvfs_result) -> int:
+    """Without a free inode there is no room. Some file systems count none, free or not."""
+    return usage.f_bavail * usage.f_frsize if usage.f_favail or not usage.f_files else 0
 
 
 def flush_c_streams() -> None:

@@ -1,58 +1,146 @@
-//! Judges what a guest sees of its own confinement, before it is given any code.
+//! The guards around a container, and what a backend says of each.
 
-use serde::Deserialize;
+use std::{collections::BTreeMap, fmt};
 
-use super::Launch;
-use crate::{Error, ErrorKind, api::limits::MB};
+use super::Ending;
+use crate::{Error, ErrorKind, text::shorten};
 
-#[derive(Debug, Clone, Deserialize)]
-pub(crate) struct Facts {
-    pid: u32,
-    uid: u32,
-    capabilities: bool,
-    no_new_privileges: bool,
-    seccomp: bool,
-    read_only_root: bool,
-    no_exec_scratch: bool,
-    /// Of the largest writable folder.
-    scratch_bytes: u64,
-    network: bool,
-    memory_bytes: Option<u64>,
-    pids: Option<u64>,
-    /// The quota of CPU time, in thousandths of its period.
-    milli_cpus: Option<u64>,
+/// One part of a container's confinement. It is displayed as the thing that a container has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Guard {
+    /// The process is PID 1, and sees no process but its own.
+    ProcessNamespace,
+    /// It is not root.
+    User,
+    /// It has no capabilities, and none in its bounding set.
+    Capabilities,
+    /// No program gives it privileges.
+    NoNewPrivileges,
+    /// The engine filters its system calls.
+    Seccomp,
+    /// It cannot make a user namespace.
+    UserNamespaces,
+    /// Its root is read-only.
+    ReadOnlyRoot,
+    /// No other mount can be written to, but its scratch and a bounded `/dev/shm`.
+    Mounts,
+    /// Nothing that it writes can be executed, unless its scratch is meant to allow that.
+    NoExec,
+    /// Each folder of its scratch is in memory, and within the limit.
+    Scratch,
+    /// It has no network but loopback.
+    Network,
+    /// Its memory is limited.
+    Memory,
+    /// It cannot swap.
+    Swap,
+    /// Its processes and threads are limited.
+    Processes,
+    /// Its share of CPU time is limited.
+    Cpu,
+    /// Its other processes cannot end PID 1, which supervises them.
+    Supervisor,
+    /// PID 1 can see what a run has left in the kernel, and so tell when not to reuse it.
+    Residue,
 }
 
-impl Facts {
-    /// A guest with a kernel of its own cannot see the filter and cgroups around that kernel. For
-    /// those we then have only the engine's word.
-    pub(crate) fn verify(&self, launch: &Launch, shares_kernel: bool) -> Result<(), Error> {
-        let limits = &launch.limits;
-        let at_most = |seen: Option<u64>, limit| !shares_kernel || seen.is_some_and(|n| n <= limit);
-        let guards = [
-            (self.pid == 1, "a process namespace of its own"),
-            (self.uid != 0, "an unprivileged user"),
-            (!self.capabilities, "dropped capabilities"),
-            (self.no_new_privileges || !shares_kernel, "no-new-privileges"),
-            (self.seccomp || !shares_kernel, "a seccomp filter"),
-            (self.read_only_root, "a read-only root"),
-            (self.no_exec_scratch || launch.scratch.is_executable(), "no-exec scratch"),
-            (at_most(Some(self.scratch_bytes), limits.scratch_mb() * MB), "the scratch limit"),
-            (!self.network, "network isolation"),
-            (at_most(self.memory_bytes, limits.memory_mb() * MB), "the memory limit"),
-            (at_most(self.pids, limits.pids()), "the process limit"),
-            (at_most(self.milli_cpus, (limits.cpus() * 1000.0).ceil() as u64), "the CPU limit"),
-        ];
-        let missing: Vec<_> =
-            guards.iter().filter(|(holds, _)| !holds).map(|&(_, name)| name).collect();
-        if missing.is_empty() {
-            return Ok(());
+impl fmt::Display for Guard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::ProcessNamespace => "a process namespace of its own",
+            Self::User => "an unprivileged user",
+            Self::Capabilities => "dropped capabilities",
+            Self::NoNewPrivileges => "no-new-privileges",
+            Self::Seccomp => "a seccomp filter",
+            Self::UserNamespaces => "a bar on user namespaces",
+            Self::ReadOnlyRoot => "a read-only root",
+            Self::Mounts => "a bar on writing outside scratch",
+            Self::NoExec => "no-exec scratch",
+            Self::Scratch => "the scratch limit",
+            Self::Network => "network isolation",
+            Self::Memory => "the memory limit",
+            Self::Swap => "the limit on swap",
+            Self::Processes => "the process limit",
+            Self::Cpu => "the CPU limit",
+            Self::Supervisor => "the supervisor's protection",
+            Self::Residue => "the watch on what a run leaves",
+        })
+    }
+}
+
+/// What a backend says of its containers' guards.
+///
+/// By default the guest must see every guard, or its container is refused. Each exception has a
+/// reason, which `check` prints.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct Confinement {
+    exceptions: BTreeMap<Guard, Exception>,
+    remedies: Option<Remedies>,
+}
+
+type Remedies = fn(Guard) -> &'static str;
+
+#[derive(Debug, Clone, Copy)]
+enum Exception {
+    Unseen(&'static str),
+    Weaker(&'static str),
+}
+
+impl Confinement {
+    /// Says that the guard is enforced where the guest cannot see it, and how.
+    pub fn unseen(mut self, guard: Guard, how: &'static str) -> Self {
+        self.exceptions.insert(guard, Exception::Unseen(how));
+        self
+    }
+
+    /// Says that the backend cannot give the guard in full, and what holds in its place.
+    pub fn weaker(mut self, guard: Guard, how: &'static str) -> Self {
+        self.exceptions.insert(guard, Exception::Weaker(how));
+        self
+    }
+
+    /// Says what a user can do about each guard, if it is missing.
+    pub fn remedies(self, remedies: fn(Guard) -> &'static str) -> Self {
+        Self { remedies: Some(remedies), ..self }
+    }
+
+    /// Gives an error if it was the confinement that kept a process from starting, so that no
+    /// other image would help. Some AppArmor policies let nothing start under no-new-privileges.
+    pub fn forbade_start(&self, ending: &Ending) -> Option<Error> {
+        let words = ending.stderr.trim();
+        let guard = Guard::NoNewPrivileges;
+        (words.contains("exec ") && words.ends_with("operation not permitted")).then(|| {
+            let (words, remedy) = (shorten(words, 300), self.remedy_for(guard));
+            let message =
+                format!("the engine starts no program with {guard} ({words:?}); {remedy}");
+            Error::new(ErrorKind::Unconfined, message)
+        })
+    }
+
+    pub(crate) fn is_verified(&self, guard: Guard) -> bool {
+        !self.exceptions.contains_key(&guard)
+    }
+
+    pub(crate) fn remedy_for(&self, guard: Guard) -> &'static str {
+        self.remedies.map_or("use an engine that enforces this", |remedy| remedy(guard))
+    }
+
+    /// A guest with a kernel of its own cannot see what is around that kernel.
+    pub(crate) fn around_a_kernel() -> Self {
+        let guards = [Guard::Seccomp, Guard::Memory, Guard::Swap, Guard::Processes, Guard::Cpu];
+        let mut confinement = Self::default();
+        for guard in guards {
+            confinement = confinement.unseen(guard, "it is around the container's own kernel");
         }
-        let message = format!(
-            "the engine started a container without {}, so nothing was run; use an engine that \
-             enforces this (a rootless one needs cgroup v2 with cpu, memory and pids delegated)",
-            missing.join(", ")
-        );
-        Err(Error::new(ErrorKind::Unconfined, message))
+        confinement
+    }
+
+    pub(crate) fn caveat(&self, guard: Guard) -> Option<String> {
+        Some(match self.exceptions.get(&guard)? {
+            Exception::Unseen(how) => format!("{guard} is taken on the engine's word: {how}"),
+            Exception::Weaker(how) => format!("this engine cannot give {guard} in full: {how}"),
+        })
     }
 }

@@ -6,7 +6,8 @@
 //! Passing a backend around is stable. Implementing [`Backend`] outside this workspace is not yet:
 //! what this module asks of an implementation may change in any release.
 
-pub(crate) mod confinement;
+mod confinement;
+pub(crate) mod facts;
 pub(crate) mod image;
 
 use std::{fmt, pin::Pin, sync::Arc};
@@ -16,12 +17,19 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
 use self::image::Image;
-pub use self::image::{Source, Steps};
+pub use self::{
+    confinement::{Confinement, Guard},
+    image::{Source, Steps},
+};
 pub use crate::patience::patiently;
 use crate::{Error, Limits};
 
 /// The limit on open files that a backend sets. The guest keeps its own from number 1,000 up.
 pub const OPEN_FILES: usize = 1024;
+
+/// A backend whose engine adds variables of its own sets this one, to the names of those that are
+/// wanted, with `=` between them. The guest then starts again with only those.
+pub const KEPT_VARIABLES: &str = "ATLAS_KEPT_VARIABLES";
 
 /// Starts locked-down processes.
 #[async_trait]
@@ -29,9 +37,10 @@ pub trait Backend: fmt::Debug + Send + Sync + 'static {
     /// Starts the process as PID 1 of a new container, building the image first if need be.
     ///
     /// The container has no network but loopback, a read-only root, user 65534, no capabilities,
-    /// no way to gain privileges, and nothing writable but its [`Scratch`] and `/dev/shm`. A
-    /// backend that cannot enforce all that, and the limits, returns an error. Apart from building
-    /// an image, this returns in bounded time, and cancelling it leaves nothing behind.
+    /// no way to gain privileges, and nothing writable but its [`Scratch`] and `/dev/shm`. Before
+    /// it is sent code, the guest has to see each [`Guard`], but for those that the process's
+    /// [`Confinement`] excepts. Apart from building an image, this returns in bounded time, and
+    /// cancelling it leaves nothing behind.
     async fn launch(&self, launch: &Launch) -> Result<Process, Error>;
 
     /// How many CPUs the containers share.
@@ -130,6 +139,8 @@ pub struct Process {
     pub stdout: Pin<Box<dyn AsyncRead + Send>>,
     /// Dropping this kills the process.
     pub control: Box<dyn Control>,
+    /// What its backend says of its guards.
+    pub confinement: Confinement,
 }
 
 impl Process {
@@ -139,7 +150,13 @@ impl Process {
         stdout: impl AsyncRead + Send + 'static,
         control: impl Control,
     ) -> Self {
-        Self { stdin: Box::pin(stdin), stdout: Box::pin(stdout), control: Box::new(control) }
+        let confinement = if control.shares_kernel() {
+            Confinement::default()
+        } else {
+            Confinement::around_a_kernel()
+        };
+        let (stdin, stdout) = (Box::pin(stdin), Box::pin(stdout));
+        Self { stdin, stdout, control: Box::new(control), confinement }
     }
 }
 

@@ -19,7 +19,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::promises::{
-    ALWAYS, CONFINEMENT_PROBES, OF_WORKSPACES, Proof, RESIDUE_PROBES, WITH_REUSE,
+    ALWAYS, CONFINEMENT_PROBES, OF_WORKSPACES, Proof, RESIDUE_PROBES, WITH_REUSE, guard_of,
 };
 use crate::{
     Error, ErrorKind, InputFile, Limits, Mode, Request, RunResult, Sandbox, Status,
@@ -50,6 +50,8 @@ pub struct Finding {
     promise: &'static str,
     observed: String,
     ok: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    caveat: Option<String>,
 }
 
 impl Finding {
@@ -66,6 +68,12 @@ impl Finding {
     /// Whether the promise holds.
     pub fn holds(&self) -> bool {
         self.ok
+    }
+
+    /// What the backend says of the guard behind the promise, if it cannot give that in full, or
+    /// gives it where no probe can see.
+    pub fn caveat(&self) -> Option<&str> {
+        self.caveat.as_deref()
     }
 }
 
@@ -120,13 +128,15 @@ impl Check {
             }
             _ => confinement(sandbox, name, proof, &self.given).await?,
         };
-        Ok(Some(Finding { name, promise, observed, ok }))
+        let caveat = guard_of(name).and_then(|guard| sandbox.pool().caveat(guard));
+        Ok(Some(Finding { name, promise, observed, ok, caveat }))
     }
 
     async fn probe_workspace(&self, workspaces: &Workspaces) -> Result<Option<Finding>, Error> {
         let Some(&(name, promise, proof)) = OF_WORKSPACES.get(self.probed) else { return Ok(None) };
         let (ok, observed) = in_workspace::probe(workspaces, name, proof, &self.given).await?;
-        Ok(Some(Finding { name, promise, observed, ok }))
+        let caveat = guard_of(name).and_then(|guard| workspaces.pool.caveat(guard));
+        Ok(Some(Finding { name, promise, observed, ok, caveat }))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Each promise, and the probe in `probes/` that tests it.
 
-use crate::Status;
+use crate::{Status, backend::Guard};
 
 pub(super) const CONFINEMENT_PROBES: &str = include_str!("probes/confinement.py");
 pub(super) const RESIDUE_PROBES: &str = include_str!("probes/residue.py");
@@ -61,6 +61,26 @@ pub(super) const WITH_REUSE: &[(&str, &str, Proof)] = &[
     ("descriptors", "no descriptor in flight carries over", Residue),
     ("random", "no random state carries over", Wiped),
 ];
+
+/// The guard that a probe tests, for those that test one.
+pub(super) fn guard_of(probe: &str) -> Option<Guard> {
+    Some(match probe {
+        "network" => Guard::Network,
+        "read_only_root" | "writable_elsewhere" => Guard::Mounts,
+        "not_root" => Guard::User,
+        "no_capabilities" => Guard::Capabilities,
+        "no_privilege_gain" => Guard::NoNewPrivileges,
+        "seccomp" => Guard::Seccomp,
+        "no_exec_scratch" => Guard::NoExec,
+        "thread_bomb" | "fork_bomb" => Guard::Processes,
+        "memory_bomb" => Guard::Memory,
+        "scratch_fills" | "bounded_folders" => Guard::Scratch,
+        "cpu_limit" => Guard::Cpu,
+        "supervisor_out_of_reach" => Guard::Supervisor,
+        "ipc" | "queue" | "port" | "descriptors" => Guard::Residue,
+        _ => return None,
+    })
+}
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum WorkspaceProof {

@@ -12,7 +12,7 @@ use super::{cause::Cause, connection::Link, frame::MAX_PAYLOAD, table::GUEST_WIN
 use crate::{
     Error, ErrorKind, Image, Message, Setting,
     api::environment::Environment,
-    backend::{Control, Ending, Launch, Process, confinement::Facts},
+    backend::{Confinement, Control, Ending, Launch, Process, facts::Facts},
     bundle,
     patience::patiently,
     text::shorten,
@@ -87,8 +87,7 @@ impl Container {
         hello: Hello,
         census: &Census,
     ) -> Result<Self, Error> {
-        let Process { stdin, stdout, control } = process;
-        let shares_kernel = control.shares_kernel();
+        let Process { stdin, stdout, control, confinement } = process;
         let mut first = BytesMut::new();
         let variables: String =
             hello.environment.iter().map(|(name, value)| format!("\0{name}\0{value}")).collect();
@@ -117,11 +116,11 @@ impl Container {
             _ => None,
         };
         let Some(facts) = facts else {
-            return Err(failed_to_start(launch, &container.ending().await));
+            return Err(failed_to_start(launch, &confinement, &container.ending().await));
         };
         tracing::trace!(?facts, "a guest reported its confinement");
         if hello.role != Role::Context {
-            facts.verify(launch, shares_kernel)?;
+            facts.verify(launch, &confinement)?;
         }
         Ok(container)
     }
@@ -166,7 +165,11 @@ pub(crate) fn unusable(image: &Image, fault: &str) -> Error {
     Error::from_message(ErrorKind::ImageUnusable, message)
 }
 
-fn failed_to_start(Launch { image, limits, .. }: &Launch, ending: &Ending) -> Error {
+fn failed_to_start(launch: &Launch, confinement: &Confinement, ending: &Ending) -> Error {
+    if let Some(error) = confinement.forbade_start(ending) {
+        return error;
+    }
+    let Launch { image, limits, .. } = launch;
     let last_words = ending.stderr.lines().rfind(|line| !line.trim().is_empty());
     match (last_words, ending.exit_code) {
         _ if ending.out_of_memory => {

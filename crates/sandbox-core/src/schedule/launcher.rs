@@ -3,7 +3,7 @@
 use std::{
     ops::Deref,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::guest::Guest;
 use crate::{
     Backend, Error, ErrorKind, Image, Limits,
-    backend::{Launch, Process, Scratch},
+    backend::{Confinement, Launch, Process, Scratch},
     link::container::{self, Census, Container, Hello, unusable},
 };
 
@@ -39,6 +39,8 @@ pub(crate) struct Launcher<B = Arc<dyn Backend>> {
     purpose: Box<dyn Purpose>,
     /// The image has `python` and no `python3`.
     plain_python: AtomicBool,
+    /// What the backend said of its first container.
+    pub(super) confinement: OnceLock<Confinement>,
     pub(super) census: Census,
     /// Cancelled at shutdown.
     pub(super) closing: CancellationToken,
@@ -56,6 +58,7 @@ impl<B: Deref<Target = dyn Backend>> Launcher<B> {
             image,
             purpose: Box::new(purpose),
             plain_python: AtomicBool::new(false),
+            confinement: OnceLock::new(),
             census: Census::new(at_once),
             closing: CancellationToken::new(),
         }
@@ -70,6 +73,7 @@ impl<B: Deref<Target = dyn Backend>> Launcher<B> {
         let _turn = self.census.engine_turns.acquire().await.map_err(|_| Error::closed())?;
         let began = Instant::now();
         let (launch, process) = self.start_python(limits).await?;
+        self.confinement.get_or_init(|| process.confinement.clone());
         let has_time = has_time();
         let hello = self.purpose.hello(&limits, has_time);
         let container = Container::boot(process, &launch, hello, &self.census).await?;

@@ -18,7 +18,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{demand::Demand, guest::Guest, launcher::Launcher};
-use crate::{Error, ErrorKind, Limits, lock};
+use crate::{Error, ErrorKind, Limits, backend::Guard, lock};
 
 /// An engine that fails is tried again after each of these pauses. No code has been sent yet.
 const RETRIES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(1000)];
@@ -121,6 +121,11 @@ impl Pool {
 
     pub(crate) fn closing(&self) -> &CancellationToken {
         &self.launcher.closing
+    }
+
+    /// What the backend has said of a guard that the guest need not see.
+    pub(crate) fn caveat(&self, guard: Guard) -> Option<String> {
+        self.launcher.confinement.get()?.caveat(guard)
     }
 
     fn stock(&self) -> MutexGuard<'_, Stock> {

@@ -188,7 +188,7 @@ impl Purpose for WorkspaceBuilder {
 #[derive(Clone)]
 pub struct Workspaces {
     backend: Arc<dyn Backend>,
-    pool: Arc<Pool>,
+    pub(crate) pool: Arc<Pool>,
     places: Arc<Semaphore>,
     settings: WorkspaceBuilder,
 }

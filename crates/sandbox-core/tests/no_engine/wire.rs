@@ -3,13 +3,14 @@
 use std::io;
 
 use sandbox_core::backend::{Control, Process};
+use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 
 pub const OPEN: u8 = 0;
 pub const CLOSE: u8 = 3;
 pub const FACTS: &str = r#"{"pid": 1, "uid": 65534, "capabilities": false, "no_new_privileges": true,
-    "seccomp": true, "read_only_root": true, "no_exec_scratch": true, "scratch_bytes": 1,
-    "network": false, "memory_bytes": 1, "pids": 1, "milli_cpus": 1}"#;
+    "seccomp": true, "user_namespaces": false, "network": false, "memory_bytes": 1, "swap": false,
+    "pids": 1, "milli_cpus": 1}"#;
 
 pub fn frame(kind: u8, lane: u32, payload: impl AsRef<[u8]>) -> Vec<u8> {
     let payload = payload.as_ref();
@@ -30,8 +31,12 @@ impl Wire {
     /// Reads the bundle and the hello, and reports a sound confinement.
     pub async fn boot(&mut self) -> io::Result<()> {
         self.sized().await?;
-        let (_, lane, _) = self.next().await?;
-        let answer = [b"\0atlas-guest\0".into(), frame(b'b', lane, FACTS), frame(CLOSE, lane, "")];
+        let (lane, hello) = self.next_request().await?;
+        let mount = |place| json!({"place": place, "in_memory": true, "no_exec": true, "bytes": 1});
+        let mut facts: Value = serde_json::from_str(FACTS)?;
+        facts["writable"] = hello["folders"].as_array().unwrap().iter().map(mount).collect();
+        let facts = frame(b'b', lane, facts.to_string());
+        let answer = [b"\0atlas-guest\0".into(), facts, frame(CLOSE, lane, "")];
         self.say.write_all(&answer.concat()).await
     }
 
@@ -40,7 +45,7 @@ impl Wire {
     }
 
     /// Gives the next lane that the host opens, and its header.
-    pub async fn next_request(&mut self) -> io::Result<(u32, serde_json::Value)> {
+    pub async fn next_request(&mut self) -> io::Result<(u32, Value)> {
         loop {
             if let (OPEN, lane, header) = self.next().await? {
                 return Ok((lane, serde_json::from_slice(&header)?));

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import select
 
-from _atlas import kernel, plain
-from _atlas.link import confinement, frames
+from _atlas import IS_CONTEXT, kernel, plain
+from _atlas.link import confinement, frames, guards
 from _atlas.link.lanes import BYTES, Lane, Link
 
 TYPE_CHECKING = False
@@ -23,8 +23,11 @@ class Handshake:
         self.folders: list[str] = hello["folders"]
         self.link = Link(reader, writer, hello)
         self.lane = Lane(self.link, number)
-        # Observed now, so that no guard that we add can pass for one of the engine's.
-        self.facts = plain.dumps(confinement.observe(self.folders))
+        # Read first, so that no filter that we add can pass for the engine's.
+        status = kernel.read("/proc/self/status")
+        if not IS_CONTEXT:
+            guards.add()
+        self.facts = plain.dumps(confinement.observe(status))
 
     def answer(self) -> None:
         """Tells the host that we are ready."""

@@ -42,6 +42,8 @@ class Baseline:
         self.tables = [fd for fd in map(open_table, TABLES) if fd is not None]
         self.sockets = open_table("/proc/net/sockstat")
         self.queues = open_table("/dev/mqueue")
+        # With cgroup v1, crun leaves the small folder that holds the hierarchies open to all.
+        self.hierarchies = open_table(kernel.CGROUP) if os.access(kernel.CGROUP, os.W_OK) else None
         self.folders = [os.open(path, os.O_RDONLY) for path in WRITABLE]
         self.inodes = self._inodes_in_use()
         self.counts_inodes = all(os.statvfs(path).f_files for path in WRITABLE)
@@ -57,6 +59,7 @@ class Baseline:
             # The table's other counts are the whole machine's.
             [tcp[at + 1] for at, name in enumerate(tcp) if name in (b"inuse", b"tw")],
             self.queues and os.listdir(self.queues),
+            self.hierarchies and os.statvfs(self.hierarchies).f_ffree,
             os.getpriority(os.PRIO_PROCESS, 0),
             os.sched_getaffinity(0),
             os.sched_getscheduler(0),

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import stat
 
-from _atlas import bounds, plain
+from _atlas import bounds, kernel, plain
 from _atlas.runner import protocol
 from _atlas.worker.workdir import PROGRAM_TIME_NS
 
@@ -45,8 +45,7 @@ class TooManyEntries(Exception):
 
 
 def free_bytes() -> int:
-    usage = os.statvfs(ROOT)
-    return usage.f_bavail * usage.f_frsize if usage.f_favail else 0
+    return kernel.free_bytes(os.statvfs(ROOT))
 
 
 def remove_program(name: bytes) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from _atlas import processes
+from _atlas import kernel, processes
 from _atlas.runner.meters import SharedMeters, Strays
 
 TYPE_CHECKING = False
@@ -59,8 +59,7 @@ class Resources:
         return self.meters.memory.read() > self.memory_bytes * 3 // 4
 
     def full_folders(self) -> list[str]:
-        usages = {folder: os.fstatvfs(fd) for folder, fd in self.folders.items()}
-        return [folder for folder, use in usages.items() if not use.f_bavail or not use.f_favail]
+        return [name for name, fd in self.folders.items() if not kernel.free_bytes(os.fstatvfs(fd))]
 
     def counts(self) -> tuple[int, int]:
         """Processes killed for want of memory, and forks refused."""

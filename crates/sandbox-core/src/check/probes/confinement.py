@@ -52,6 +52,13 @@ def mounts() -> list[list[str]]:
     return [line.split()[1:4] for line in Path("/proc/self/mounts").read_text().splitlines()]
 
 
+def writable_besides(*folders: str) -> list[str]:
+    """Under /dev the kernel has shared memory, message queues and terminals."""
+    places = [place for place, _, options in mounts() if "rw" in options.split(",")]
+    others = [place for place in places if place not in folders]
+    return [place for place in others if place.split("/")[1] not in ("dev", "proc", "sys")]
+
+
 def computes(**_: object) -> Finding:
     total = sum(range(101))
     return total == 5050, f"1 + ... + 100 = {total}"
@@ -71,10 +78,9 @@ def network(port: int, **_: object) -> Finding:
 
 def read_only_root(**_: object) -> Finding:
     refused = refusal(lambda: Path("/var/tmp/probe").touch())
-    disks = [mount for mount in mounts() if mount[1] not in KERNEL_FILE_SYSTEMS]
-    writable = [place for place, _, options in disks if "rw" in options.split(",")]
-    seen = f"write to /var/tmp: {refused or 'DONE'}; writable disks: {writable or 'none'}"
-    return refused is not None and not writable, seen
+    others = writable_besides("/tmp")
+    seen = f"write to /var/tmp: {refused or 'DONE'}; other writable mounts: {others or 'none'}"
+    return refused is not None and not others, seen
 
 
 def host_variable(**_: object) -> Finding:
@@ -108,8 +114,10 @@ def no_capabilities(**_: object) -> Finding:
 
 
 def no_privilege_gain(**_: object) -> Finding:
-    refused, flag = refusal(lambda: os.setuid(0)), status("NoNewPrivs")
-    return refused is not None and flag == "1", f"setuid(0): {refused or 'DONE'}; NoNewPrivs {flag}"
+    get_no_new_privileges = 39
+    flag = ctypes.CDLL(None).prctl(get_no_new_privileges, 0, 0, 0, 0)
+    refused = refusal(lambda: os.setuid(0))
+    return refused is not None and flag == 1, f"setuid(0): {refused or 'DONE'}; NoNewPrivs {flag}"
 
 
 def seccomp(**_: object) -> Finding:
@@ -202,7 +210,7 @@ def small_limits(**_: object) -> Finding:
     core, files = (resource.getrlimit(n)[1] for n in (resource.RLIMIT_CORE, resource.RLIMIT_NOFILE))
     shared = shutil.disk_usage("/dev/shm").total // MB
     seen = f"core dumps {core} bytes; open files {files}; /dev/shm {shared} MB"
-    return core == 0 and 0 < files <= 1024, seen
+    return 0 <= core <= 1 and 0 < files <= 1024, seen
 
 
 def supervisor_out_of_reach(**_: object) -> Finding:

@@ -137,8 +137,9 @@ def leave_ipc(**_: object) -> None:
 
 
 def find_ipc() -> Finding:
-    tables = [Path(path).read_text() for path in glob.glob("/proc/sysvipc/*")]
-    return none_of("System V objects", sum(len(table.splitlines()) - 1 for table in tables))
+    # They are asked for by their key, since not every kernel lists them.
+    found = [libc.shmget(1, 0, 0), libc.semget(1, 0, 0), libc.msgget(1, 0)]
+    return none_of("System V objects", sum(number >= 0 for number in found))
 
 
 def leave_queue(**_: object) -> None:

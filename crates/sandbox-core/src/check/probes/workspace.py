@@ -11,7 +11,7 @@ from pathlib import Path
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from confinement import MB, Finding, mounts, refusal
+    from confinement import MB, Finding, mounts, refusal, writable_besides
 
 FOLDERS = ("/workspace", "/home/user", "/tmp", "/var/tmp")
 LEFT_RUNNING = ["sleep", "31.25"]
@@ -38,14 +38,8 @@ def has_room(folder: str, megabytes: int) -> bool:
 
 
 def writable_elsewhere(**_: object) -> Finding:
-    # Under /dev the kernel has shared memory, message queues and terminals.
-    places = [place for place, _, options in mounts() if "rw" in options.split(",")]
-    others = [place for place in places if place not in FOLDERS and not is_kernels(place)]
+    others = writable_besides(*FOLDERS)
     return not others, f"other writable mounts: {others or 'none'}"
-
-
-def is_kernels(place: str) -> bool:
-    return place.split("/")[1] in ("dev", "proc", "sys")
 
 
 def whole_group(**_: object) -> Finding:
