@@ -11,24 +11,32 @@ use std::{
 
 use bollard::{
     API_DEFAULT_VERSION,
+    auth::DockerCredentials,
     container::AttachContainerResults,
     errors::Error as Bollard,
-    models::{
-        ContainerCreateBody, ContainerSummary, EventMessage, ImageInspect, ImageSummary, SystemInfo,
-    },
+    models::{ContainerCreateBody, ContainerSummary, EventMessage, ImageInspect, ImageSummary},
     query_parameters as query,
 };
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use sandbox_core::backend::patiently;
 use tokio_util::io::ReaderStream;
 
-use crate::{endpoint::Endpoint, error::Fault};
+use crate::{endpoint::Endpoint, engine::Engine, error::Fault};
 
 pub(crate) const CALL_TIME: Duration = Duration::from_secs(20);
 /// How long a pull or a build may go without a word.
 const QUIET_TIME: Duration = Duration::from_secs(20 * 60);
+/// The first step. An engine that has taken it has been reached, however slow it is after.
+const ANSWER: &str = "answer";
 
 type Filters = HashMap<String, Vec<String>>;
+
+/// How a build's commands reach their mirrors.
+pub(crate) struct Network {
+    pub(crate) is_the_hosts: bool,
+    /// The engine gives these variables to the commands, and keeps them out of the image.
+    pub(crate) proxies: HashMap<String, String>,
+}
 
 #[derive(Debug, Clone)]
 pub(crate) struct Client {
@@ -38,10 +46,12 @@ pub(crate) struct Client {
 
 impl Client {
     /// Also gives the engine's account of itself.
-    pub(crate) async fn connect(endpoint: &Endpoint) -> Result<(Self, SystemInfo), Fault> {
+    pub(crate) async fn connect(endpoint: &Endpoint) -> Result<(Self, Engine), Fault> {
         let mut client = Self { api: open(endpoint)?, host: endpoint.host.clone() };
-        let (negotiated, info) = tokio::try_join!(
-            client.call("give its version", client.api.clone().negotiate_version()),
+        let (negotiated, version, info) = tokio::try_join!(
+            biased;
+            client.call(ANSWER, client.api.clone().negotiate_version()),
+            client.call(ANSWER, client.api.version()),
             client.call("describe itself", client.api.info()),
         )?;
         tracing::debug!(
@@ -63,7 +73,11 @@ impl Client {
             }
             request
         });
-        Ok((client, info))
+        Ok((client, Engine { info, version }))
+    }
+
+    pub(crate) fn host(&self) -> &str {
+        &self.host
     }
 
     async fn call<T>(
@@ -130,6 +144,12 @@ impl Client {
         }
     }
 
+    /// Whether any process of a container that has ended was killed for want of memory.
+    pub(crate) async fn was_short_of_memory(&self, name: &str) -> bool {
+        let found = self.call("inspect a container", self.api.inspect_container(name, None)).await;
+        found.is_ok_and(|found| found.state.is_some_and(|state| state.oom_killed == Some(true)))
+    }
+
     /// What has happened to a container, and then what happens next.
     pub(crate) fn events(&self, name: &str) -> impl Stream<Item = Result<EventMessage, Bollard>> {
         let filters = Some(filter("container", name));
@@ -167,10 +187,15 @@ impl Client {
         self.call("name an image", self.api.tag_image(image, Some(options))).await
     }
 
-    pub(crate) async fn pull(&self, name: &str, say: impl Fn(&str)) -> Result<(), Fault> {
+    pub(crate) async fn pull(
+        &self,
+        name: &str,
+        login: Option<DockerCredentials>,
+        say: impl Fn(&str),
+    ) -> Result<(), Fault> {
         let (from_image, tag) = split_tag(name);
         let options = query::CreateImageOptions { from_image, tag, ..Default::default() };
-        let lines = self.api.create_image(Some(options), None, None).map_ok(|info| info.status);
+        let lines = self.api.create_image(Some(options), None, login).map_ok(|info| info.status);
         self.follow("pull an image", lines, say).await
     }
 
@@ -189,7 +214,7 @@ impl Client {
         &self,
         context: tokio::fs::File,
         name: &str,
-        arguments: HashMap<String, String>,
+        network: Network,
         nocache: bool,
         say: impl Fn(&str),
     ) -> Result<(), Fault> {
@@ -198,9 +223,8 @@ impl Client {
             nocache,
             rm: true,
             forcerm: true,
-            buildargs: Some(arguments),
-            // Mirrors and proxies that the host reaches are often out of the bridge's reach.
-            networkmode: Some("host".into()),
+            buildargs: Some(network.proxies),
+            networkmode: network.is_the_hosts.then(|| "host".into()),
             ..Default::default()
         };
         let body = bollard::body_try_stream(ReaderStream::with_capacity(context, 1 << 20));
@@ -269,6 +293,7 @@ fn fault(host: &str, step: &'static str, error: Bollard) -> Fault {
             (*status_code, message.clone())
         }
         Bollard::DockerStreamError { error } => (500, error.clone()),
+        Bollard::RequestTimeoutError if step != ANSWER => return Fault::Slow { host, step },
         Bollard::RequestTimeoutError => {
             let cause = format!("it did not {step} in time");
             return Fault::Unreachable { host, cause, source: error.into() };

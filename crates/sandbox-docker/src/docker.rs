@@ -21,13 +21,13 @@ use crate::{
     variable,
 };
 
-/// A Docker engine, as a [`Backend`]. Clones share one connection's settings and image cache.
+/// A Docker or Podman engine, as a [`Backend`]. Clones share one connection's settings and image cache.
 #[derive(Clone)]
 pub struct Docker(Arc<Inner>);
 
 struct Inner {
     client: Client,
-    engine: Engine,
+    engine: Arc<Engine>,
     images: Images,
     runtime: Option<String>,
     labels: HashMap<String, String>,
@@ -35,7 +35,7 @@ struct Inner {
 }
 
 impl Docker {
-    /// Connects to the engine that the `docker` command would use.
+    /// Connects to the engine that the `docker` command would use, or else to Podman.
     pub async fn connect() -> Result<Self, Error> {
         Self::builder().connect().await
     }
@@ -84,8 +84,9 @@ impl Docker {
     async fn start(&self, launch: &Launch) -> Result<Process, Fault> {
         let Inner { client, engine, images, runtime, labels, .. } = &*self.0;
         let image = images.get(&launch.image, false).await?;
-        let settings = settings::container(launch, &image, runtime.as_deref(), labels.clone());
-        process::start(client, settings, engine.shares_kernel(runtime.as_deref()), launch).await
+        let settings =
+            settings::container(launch, &image, engine, runtime.as_deref(), labels.clone());
+        process::start(client, engine, settings, launch).await
     }
 }
 
@@ -93,7 +94,7 @@ impl Docker {
 impl Backend for Docker {
     async fn launch(&self, launch: &Launch) -> Result<Process, Error> {
         launch.limits.validate()?;
-        self.0.engine.admit(&launch.limits)?;
+        self.0.engine.admit(&launch.limits, self.0.runtime.as_deref())?;
         match self.start(launch).await {
             // The image was removed after we had found it.
             Err(fault) if fault.status() == Some(404) => {
@@ -106,6 +107,10 @@ impl Backend for Docker {
 
     fn cpus(&self) -> usize {
         self.0.engine.cpus()
+    }
+
+    fn memory_mb(&self) -> Option<u64> {
+        self.0.engine.memory_mb()
     }
 }
 
@@ -164,15 +169,16 @@ impl DockerBuilder {
         self
     }
 
-    /// Connects, and asks the engine what it can enforce.
+    /// Connects, and asks the engine what it is.
     pub async fn connect(mut self) -> Result<Docker, Error> {
-        let (client, info) = Client::connect(&endpoint::find(self.host, variable)?).await?;
+        let (client, engine) = Client::connect(&endpoint::find(self.host, variable)?).await?;
+        let engine = Arc::new(engine);
         self.labels.extend(owner::labels());
         Ok(Docker(Arc::new(Inner {
             _sweeper: AbortOnDropHandle::new(tokio::spawn(keep_sweeping(client.clone()))),
-            images: Images::new(client.clone(), self.policy),
+            images: Images::new(client.clone(), engine.clone(), self.policy),
             client,
-            engine: Engine(info),
+            engine,
             runtime: self.runtime,
             labels: self.labels,
         })))

@@ -1,13 +1,12 @@
-//! Finds the engine as the `docker` command does.
+//! Finds the engine as the `docker` command does, or else where Podman listens.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
+use std::path::{Path, PathBuf};
+
+use crate::{
+    error::Fault,
+    sha256,
+    user_config::{UserConfig, json_in, text_of},
 };
-
-use serde_json::Value;
-
-use crate::{error::Fault, sha256};
 
 const SYSTEM_SOCKET: &str = "/var/run/docker.sock";
 
@@ -18,54 +17,60 @@ pub(crate) struct Endpoint {
     pub(crate) tls: Option<PathBuf>,
 }
 
-/// In order: the host given, `DOCKER_HOST`, `DOCKER_CONTEXT`, the current context, the system's
-/// socket, and a rootless engine's.
+/// In order: the host given, `DOCKER_HOST`, `DOCKER_CONTEXT`, the current context, and the first
+/// of the usual sockets that exists.
 pub(crate) fn find(
     given: Option<String>,
     variable: impl Fn(&str) -> Option<String>,
 ) -> Result<Endpoint, Fault> {
-    let config = match variable("DOCKER_CONFIG") {
-        Some(folder) => PathBuf::from(folder),
-        None => Path::new(&variable("HOME").unwrap_or_default()).join(".docker"),
-    };
+    let config = UserConfig::find(&variable);
     if let Some(host) = given.or_else(|| variable("DOCKER_HOST")) {
-        let certificates = variable("DOCKER_CERT_PATH").map_or(config, PathBuf::from);
+        let certificates = variable("DOCKER_CERT_PATH").map_or(config.folder, PathBuf::from);
         let tls = variable("DOCKER_TLS_VERIFY").or_else(|| variable("DOCKER_TLS"));
         return Ok(Endpoint { host, tls: tls.map(|_| certificates) });
     }
-    let current = || text_at(&config.join("config.json"), "/currentContext");
-    match variable("DOCKER_CONTEXT").or_else(current).filter(|name| name != "default") {
-        Some(name) => context(&config, &name),
+    match variable("DOCKER_CONTEXT").or_else(|| config.context()).filter(|name| name != "default") {
+        Some(name) => context(&config.folder, &name),
         None => {
-            let rootless = variable("XDG_RUNTIME_DIR").map(|folder| folder + "/docker.sock");
-            let socket = rootless
-                .filter(|own| !Path::new(SYSTEM_SOCKET).exists() && Path::new(own).exists())
-                .unwrap_or_else(|| SYSTEM_SOCKET.to_owned());
+            let found = usual_sockets(variable).find(|socket| Path::new(socket).exists());
+            let socket = found.unwrap_or_else(|| SYSTEM_SOCKET.to_owned());
             Ok(Endpoint { host: format!("unix://{socket}"), tls: None })
         }
     }
 }
 
+fn usual_sockets(variable: impl Fn(&str) -> Option<String>) -> impl Iterator<Item = String> {
+    let under = |name, rest| variable(name).map(|folder| format!("{folder}/{rest}"));
+    let sockets = [
+        Some(SYSTEM_SOCKET.to_owned()),
+        under("XDG_RUNTIME_DIR", "docker.sock"),
+        variable("CONTAINER_HOST").and_then(|host| host.strip_prefix("unix://").map(String::from)),
+        under("XDG_RUNTIME_DIR", "podman/podman.sock"),
+        Some("/run/podman/podman.sock".to_owned()),
+        // On macOS that folder is the user's own. Elsewhere anyone could put a socket there.
+        under("TMPDIR", "podman/podman-machine-default-api.sock")
+            .filter(|_| cfg!(target_os = "macos")),
+    ];
+    sockets.into_iter().flatten()
+}
+
 fn context(config: &Path, name: &str) -> Result<Endpoint, Fault> {
     let id = sha256(&[name]);
     let meta = config.join("contexts/meta").join(&id).join("meta.json");
-    let host = text_at(&meta, "/Endpoints/docker/Host").ok_or_else(|| Fault::Endpoint {
-        what: format!("the Docker context `{name}`"),
-        cause: format!("{} names no engine", meta.display()),
-        remedy: "choose another with `docker context use`, or set DOCKER_HOST",
-    })?;
+    let host =
+        text_of(&json_in(&meta)["Endpoints"]["docker"]["Host"]).ok_or_else(|| Fault::Endpoint {
+            what: format!("the Docker context `{name}`"),
+            cause: format!("{} names no engine", meta.display()),
+            remedy: "choose another with `docker context use`, or set DOCKER_HOST",
+        })?;
     let tls = config.join("contexts/tls").join(&id).join("docker");
     Ok(Endpoint { host, tls: tls.is_dir().then_some(tls) })
 }
 
-fn text_at(file: &Path, pointer: &str) -> Option<String> {
-    let text = fs::read_to_string(file).ok()?;
-    let json: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()?;
-    json.pointer(pointer)?.as_str().filter(|text| !text.is_empty()).map(String::from)
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]

@@ -1,56 +1,81 @@
-//! What the engine says that it can enforce. Where it cannot, we refuse.
+//! What an engine says of itself: which it is, and how large.
 
-use bollard::models::SystemInfo;
+use bollard::models::{SystemInfo, SystemVersion};
 use sandbox_core::{Limits, Message, Setting};
 
 use crate::error::Fault;
 
-#[derive(Debug)]
-pub(crate) struct Engine(pub(crate) SystemInfo);
+#[derive(Debug, Default)]
+pub(crate) struct Engine {
+    pub(crate) info: SystemInfo,
+    pub(crate) version: SystemVersion,
+}
 
 impl Engine {
     pub(crate) fn cpus(&self) -> usize {
-        self.0.ncpu.unwrap_or(1).max(1) as usize
+        self.info.ncpu.unwrap_or(1).max(1) as usize
     }
 
-    /// Whether containers run on the engine's own kernel, as they do under the usual runtimes.
-    pub(crate) fn shares_kernel(&self, runtime: Option<&str>) -> bool {
-        let runtime = runtime.or(self.0.default_runtime.as_deref()).unwrap_or("runc");
-        !["runsc", "gvisor", "kata"].iter().any(|own_kernel| runtime.contains(own_kernel))
+    pub(crate) fn memory_mb(&self) -> Option<u64> {
+        self.info.mem_total.filter(|&bytes| bytes > 0).map(|bytes| bytes as u64 >> 20)
     }
 
-    pub(crate) fn admit(&self, limits: &Limits) -> Result<(), Fault> {
-        let info = &self.0;
-        let seccomp =
-            |option: &String| option.contains("seccomp") && !option.contains("unconfined");
-        let guards = [
-            (info.os_type.as_deref() == Some("linux"), "Linux containers"),
-            (info.memory_limit == Some(true), "a memory limit"),
-            (info.swap_limit == Some(true), "a limit on swap"),
-            (info.pids_limit == Some(true), "a process limit"),
-            (info.cpu_cfs_quota == Some(true), "a CPU limit"),
-            (info.security_options.iter().flatten().any(seccomp), "a seccomp profile"),
-        ];
-        let missing: Vec<_> =
-            guards.iter().filter(|(has, _)| !has).map(|&(_, name)| name).collect();
-        if !missing.is_empty() {
-            return Err(Fault::Unenforceable(missing.join(", ")));
+    pub(crate) fn is_podman(&self) -> bool {
+        self.version.components.iter().flatten().any(|part| part.name == "Podman Engine")
+    }
+
+    pub(crate) fn is_rootless(&self) -> bool {
+        self.security_option("rootless").is_some()
+    }
+
+    /// Whether a container that names no seccomp profile gets one.
+    pub(crate) fn filters_by_default(&self) -> bool {
+        self.security_option("seccomp").is_some_and(|option| !option.contains("unconfined"))
+    }
+
+    /// Whether a container should name Docker's own profile. Before API 1.42 that has no name.
+    pub(crate) fn needs_builtin_filter(&self) -> bool {
+        let api = self.version.api_version.as_deref().unwrap_or_default();
+        let minor = api.strip_prefix("1.").and_then(|minor| minor.parse().ok()).unwrap_or(0);
+        !self.filters_by_default() && !self.is_podman() && minor >= 42
+    }
+
+    fn security_option(&self, name: &str) -> Option<&String> {
+        let mut options = self.info.security_options.iter().flatten();
+        options.find(|option| option.split(',').next() == Some(&format!("name={name}")))
+    }
+
+    /// The runtime that is asked for, or else the engine's own.
+    pub(crate) fn runtime<'a>(&'a self, asked: Option<&'a str>) -> &'a str {
+        asked.or(self.info.default_runtime.as_deref()).unwrap_or("runc")
+    }
+
+    /// Whether what listens on our loopback can be reached from the engine's host network. One in a
+    /// virtual machine or elsewhere has another name, and rootless Docker has a network of its own.
+    pub(crate) fn shares_our_loopback(&self) -> bool {
+        let system = rustix::system::uname();
+        cfg!(target_os = "linux")
+            && self.info.name.as_deref() == system.nodename().to_str().ok()
+            && (self.is_podman() || !self.is_rootless())
+    }
+
+    /// Refuses what no container could be started with.
+    pub(crate) fn admit(&self, limits: &Limits, runtime: Option<&str>) -> Result<(), Fault> {
+        if self.info.os_type.as_deref() != Some("linux") {
+            let remedy = "switch Docker Desktop to Linux containers";
+            return Err(Fault::Unenforceable { what: "Linux containers".into(), remedy });
         }
-        let memory_mb = info.mem_total.map_or(u64::MAX, |bytes| bytes as u64 >> 20);
-        if limits.memory_mb() > memory_mb {
-            let asked = limits.memory_mb();
-            let message = Message::about(
-                Setting::MEMORY,
-                format!("is {asked}; the engine has only {memory_mb} MB"),
-            );
-            return Err(Fault::invalid(message));
+        if self.is_podman() && self.runtime(runtime) != self.runtime(None) {
+            let text = "is ignored by Podman's socket; set `runtime` in containers.conf instead";
+            return Err(Fault::invalid(Message::about(Setting::RUNTIME, text)));
+        }
+        if let Some(memory_mb) = self.memory_mb().filter(|&all| limits.memory_mb() > all) {
+            let text = format!("is {}; the engine has only {memory_mb} MB", limits.memory_mb());
+            return Err(Fault::invalid(Message::about(Setting::MEMORY, text)));
         }
         if limits.cpus() > self.cpus() as f64 {
-            let message = Message::about(
-                Setting::CPUS,
-                format!("is {}; the engine has only {}", limits.cpus(), self.cpus()),
-            );
-            return Err(Fault::invalid(message));
+            let text = format!("is {}; the engine has only {}", limits.cpus(), self.cpus());
+            return Err(Fault::invalid(Message::about(Setting::CPUS, text)));
         }
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! What can go wrong with the engine, each with its remedy.
 
+use std::borrow::Cow;
+
 use sandbox_core::{Error, ErrorKind, Message, Setting};
 
 type Source = Box<dyn std::error::Error + Send + Sync>;
@@ -7,10 +9,15 @@ type Source = Box<dyn std::error::Error + Send + Sync>;
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Fault {
     #[error(
-        "cannot reach a Docker engine at {host}: {cause}; start Docker, or set DOCKER_HOST to an \
-         engine that is running"
+        "cannot reach a Docker engine at {host}: {cause}; start Docker or Podman's socket, or set \
+         DOCKER_HOST to an engine that is running"
     )]
     Unreachable { host: String, cause: String, source: Source },
+    #[error(
+        "the engine at {host} is slow: it did not {step} in time; give it less to do at once, or \
+         more CPUs, and try again"
+    )]
+    Slow { host: String, step: &'static str },
     #[error(
         "permission denied on {host}; join the `docker` group (`sudo usermod -aG docker $USER`, \
          then log in again), or use rootless Docker"
@@ -20,11 +27,10 @@ pub(crate) enum Fault {
     Endpoint { what: String, cause: String, remedy: &'static str },
     #[error("the engine failed to {step}: {message}; check `docker info`, and try again")]
     Refused { step: &'static str, status: u16, message: String, source: Source },
-    #[error(
-        "the engine cannot enforce {0}, so nothing was run; use an engine that can (a rootless \
-             one needs cgroup v2 with cpu, memory and pids delegated)"
-    )]
-    Unenforceable(String),
+    #[error("the engine cannot give {what}, so nothing was run; {remedy}")]
+    Unenforceable { what: String, remedy: &'static str },
+    #[error("{0}")]
+    Forbade(String),
     #[error("{0}")]
     Invalid(Message),
     #[error("the engine has no image `{0}`; fetch it with `docker pull {0}`")]
@@ -32,7 +38,7 @@ pub(crate) enum Fault {
     #[error("the image has no program `{0}` on its PATH; choose another image")]
     NoProgram(String),
     #[error("cannot {step}: {cause}\n{remedy}")]
-    Build { step: String, cause: String, remedy: &'static str },
+    Build { step: String, cause: String, remedy: Cow<'static, str> },
     #[error("the sandbox was shut down; make a new one")]
     Withdrawn,
 }
@@ -53,12 +59,13 @@ impl Fault {
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         let kind = match fault {
-            Fault::Unreachable { .. } | Fault::Endpoint { .. } | Fault::Refused { .. } => {
-                ErrorKind::Unavailable
-            }
+            Fault::Unreachable { .. }
+            | Fault::Slow { .. }
+            | Fault::Endpoint { .. }
+            | Fault::Refused { .. } => ErrorKind::Unavailable,
             Fault::Withdrawn => ErrorKind::Closed,
             Fault::Forbidden { .. } => ErrorKind::PermissionDenied,
-            Fault::Unenforceable(_) => ErrorKind::Unconfined,
+            Fault::Unenforceable { .. } | Fault::Forbade(_) => ErrorKind::Unconfined,
             Fault::Invalid(_) => ErrorKind::InvalidInput,
             Fault::NoImage(_) => ErrorKind::ImageMissing,
             Fault::NoProgram(_) => ErrorKind::ImageUnusable,

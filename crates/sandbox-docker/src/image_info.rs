@@ -1,10 +1,6 @@
 //! What the engine says of an image.
 
-use std::{
-    fmt,
-    path::Path,
-    time::{SystemTime, UNIX_EPOCH},
-};
+use std::{fmt, path::Path};
 
 use crate::{client::Client, error::Fault};
 
@@ -22,7 +18,6 @@ pub struct ImageInfo {
     pub(crate) python: Option<String>,
     pub(crate) on_fallback: bool,
     pub(crate) resolves_localhost: bool,
-    pub(crate) tagged: SystemTime,
     pub(crate) environment: Vec<(String, String)>,
     pub(crate) volumes: Vec<String>,
 }
@@ -61,7 +56,6 @@ impl ImageInfo {
         let config = image.config.unwrap_or_default();
         let mut labels = config.labels.unwrap_or_default();
         let variables = config.env.unwrap_or_default();
-        let tagged = image.metadata.and_then(|metadata| metadata.last_tag_time);
         let volumes = config.volumes.unwrap_or_default();
         Self {
             name: name.to_owned(),
@@ -70,7 +64,6 @@ impl ImageInfo {
             on_fallback: labels.get(FALLBACK_LABEL).is_some_and(|value| value == "true"),
             base: labels.remove(BASE_LABEL),
             python: labels.remove(PYTHON_LABEL),
-            tagged: tagged.and_then(|time| parse_time(&time)).unwrap_or(UNIX_EPOCH),
             environment: variables
                 .iter()
                 .filter_map(|variable| variable.split_once('='))
@@ -94,37 +87,11 @@ impl ImageInfo {
     }
 }
 
-/// The engine writes times in its own zone, and humantime reads only UTC.
-fn parse_time(text: &str) -> Option<SystemTime> {
-    let local = humantime::parse_rfc3339_weak(text.get(..19)?).ok()?;
-    let Some((sign, zone)) = text[19..].rfind(['+', '-']).map(|at| text[19 + at..].split_at(1))
-    else {
-        return Some(local);
-    };
-    let offset = humantime::parse_duration(&format!("{}m", zone.replace(':', "h"))).ok()?;
-    if sign == "+" { local.checked_sub(offset) } else { local.checked_add(offset) }
-}
-
 impl fmt::Display for ImageInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.python, &self.base) {
             (Some(python), Some(base)) => write!(f, "{}: Python {python}, on {base}", self.name),
             _ => f.write_str(&self.name),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn times_are_read_in_any_zone() {
-        let noon = humantime::parse_rfc3339("2026-01-02T12:00:00Z").ok();
-        for text in
-            ["2026-01-02T12:00:00.5Z", "2026-01-02T17:30:00.1+05:30", "2026-01-02T04:00:00-08:00"]
-        {
-            assert_eq!(parse_time(text), noon, "{text}");
         }
     }
 }

@@ -1,5 +1,5 @@
-//! The Docker backend for `sandbox-core`. This is the only crate that knows Docker, and it knows
-//! nothing of requests or verdicts.
+//! The Docker backend for `sandbox-core`, which also serves Podman. This is the only crate that
+//! knows those, and it knows nothing of requests or verdicts.
 //!
 //! ```no_run
 //! use sandbox_core::{Request, Sandbox};
@@ -18,12 +18,14 @@ mod docker;
 mod endpoint;
 mod engine;
 mod error;
+mod guards;
 mod image_info;
 mod images;
 mod owner;
 mod process;
 mod settings;
 mod sweep;
+mod user_config;
 
 pub use docker::{Docker, DockerBuilder};
 pub use image_info::ImageInfo;

@@ -1,8 +1,8 @@
 //! One container, from create to remove.
 //!
 //! Clean-up comes in layers. When the streams close, the process exits and the engine removes its
-//! container. Dropping the handle removes it by force. A launch that is cut short is undone by a
-//! [`CreateGuard`]. What survives all that, the sweep finds.
+//! container, unless it is Podman. Dropping the handle removes it by force. A launch that is cut
+//! short is undone by a [`CreateGuard`]. What survives all that, the sweep finds.
 
 use std::{
     io,
@@ -24,23 +24,32 @@ use tokio::{
 };
 use tokio_util::io::StreamReader;
 
-use crate::{client::Client, error::Fault, lock};
+use crate::{client::Client, engine::Engine, error::Fault, guards, lock};
 
 const STDERR_KEPT: usize = 4096;
 
 pub(crate) async fn start(
     client: &Client,
+    engine: &Engine,
     settings: ContainerCreateBody,
-    shares_kernel: bool,
     launch: &Launch,
 ) -> Result<Process, Fault> {
+    let config = settings.host_config.as_ref();
+    let asked = config.and_then(|config| config.runtime.as_deref());
+    let runtime_name = engine.runtime(asked).to_owned();
+    let shares_kernel = guards::shares_kernel(&runtime_name);
+    let removes_itself = config.is_some_and(|config| config.auto_remove == Some(true));
+    if !shares_kernel {
+        guards::take_its_word(engine)?;
+    }
     // The name is ours before the container exists, so it can be removed whatever the reply.
     let name = format!("atlas-sandbox-{:016x}", fastrand::u64(..));
     let guard = CreateGuard::new(client.clone(), name.clone());
     let started = async {
         let warnings = client.create(&name, settings).await?;
-        if let Some(warning) = warnings.iter().find(|warning| discards_a_limit(warning)) {
-            return Err(Fault::Unenforceable(format!("a limit ({warning})")));
+        let discarded = warnings.iter().find_map(|warning| guards::disowned_by(warning));
+        if let Some(guard) = discarded.filter(|_| !shares_kernel) {
+            return Err(guards::unenforceable(engine, guard));
         }
         // Starting is most of a container's cost.
         if launch.is_withdrawn() {
@@ -51,12 +60,12 @@ pub(crate) async fn start(
     };
     let streams = match started.await {
         Ok(streams) => streams,
-        Err(fault @ Fault::Unreachable { .. }) => return Err(fault),
+        Err(fault @ (Fault::Unreachable { .. } | Fault::Slow { .. })) => return Err(fault),
         Err(fault) => {
             if client.remove(&name).await.is_ok() {
                 guard.dismiss();
             }
-            return Err(explained(fault, launch.command.first().cloned().unwrap_or_default()));
+            return Err(explained(fault, engine, launch));
         }
     };
     guard.dismiss();
@@ -69,6 +78,7 @@ pub(crate) async fn start(
         name,
         stderr: stderr.clone(),
         shares_kernel,
+        removes_itself,
         runtime,
         removed: false,
     };
@@ -86,28 +96,24 @@ pub(crate) async fn start(
             Err(error) => Some(Err(io::Error::other(error))),
         })
     });
-    Ok(Process::new(streams.input, StreamReader::new(stdout), control))
+    let mut process = Process::new(streams.input, StreamReader::new(stdout), control);
+    process.confinement = guards::confinement(engine, &runtime_name, process.confinement);
+    Ok(process)
 }
 
-fn discards_a_limit(warning: &str) -> bool {
-    warning.contains("does not support") || warning.contains("discarded")
-}
-
-fn explained(fault: Fault, program: String) -> Fault {
-    match &fault {
-        Fault::Refused { message, .. } if message.contains("executable file not found") => {
-            Fault::NoProgram(program)
-        }
-        Fault::Refused { message, .. }
-            if message.to_lowercase().contains("runtime specified")
-                || message.contains("invalid runtime name") =>
-        {
-            Fault::invalid(
-                Message::from(message.as_str())
-                    .advise("; `docker info` lists the names that {} takes", [Setting::RUNTIME]),
-            )
-        }
-        _ => fault,
+fn explained(fault: Fault, engine: &Engine, launch: &Launch) -> Fault {
+    let Fault::Refused { message, .. } = &fault else { return fault };
+    let says = |words| message.to_lowercase().contains(words);
+    // crun puts the program's name between the two.
+    if says("executable file") && says("not found") {
+        Fault::NoProgram(launch.command.first().cloned().unwrap_or_default())
+    } else if says("runtime specified") || says("invalid runtime name") {
+        let advice = "; `docker info` lists the names that {} takes";
+        Fault::invalid(Message::from(message.as_str()).advise(advice, [Setting::RUNTIME]))
+    } else if let Some(guard) = guards::disowned_by(message) {
+        guards::unenforceable(engine, guard)
+    } else {
+        fault
     }
 }
 
@@ -153,6 +159,7 @@ struct Container {
     name: String,
     stderr: Arc<Mutex<Vec<u8>>>,
     shares_kernel: bool,
+    removes_itself: bool,
     runtime: Handle,
     removed: bool,
 }
@@ -161,8 +168,8 @@ struct Container {
 impl Control for Container {
     async fn kill(&mut self) {
         // Killing a container that is exiting anyway costs the engine a run of its runtime.
-        let exited = timeout(Duration::from_secs(1), self.client.until_removed(&self.name)).await;
-        if !matches!(exited, Ok(Ok(()))) {
+        let exit = timeout(Duration::from_secs(1), self.client.until_removed(&self.name));
+        if !(self.removes_itself && matches!(exit.await, Ok(Ok(())))) {
             remove(&self.client, &self.name, false).await;
         }
         tracing::debug!(name = self.name, "removed a container");
@@ -173,6 +180,7 @@ impl Control for Container {
     async fn ending(&self) -> Ending {
         let mut ending = Ending::default();
         let (mut oom_at, mut died_at) = (None, None);
+        let mut was_told_to_end = false;
         let deadline = Instant::now() + Duration::from_secs(2);
         let mut events = pin!(self.client.events(&self.name));
         while let Ok(Some(Ok(event))) = timeout_at(deadline, events.next()).await {
@@ -182,15 +190,22 @@ impl Control for Container {
                     let attributes = event.actor.and_then(|actor| actor.attributes);
                     ending.exit_code = attributes.and_then(|all| all.get("exitCode")?.parse().ok());
                     died_at = event.time;
+                    if !self.removes_itself {
+                        // Podman has no `oom` event.
+                        let was_short = self.client.was_short_of_memory(&self.name).await;
+                        oom_at = died_at.filter(|_| was_short);
+                        break;
+                    }
                 }
                 // Whoever asked the engine to kill it, it was not the kernel.
-                Some("kill") if died_at.is_none() => oom_at = None,
+                Some("kill") if died_at.is_none() => was_told_to_end = true,
                 Some("destroy") => break,
                 _ => {}
             }
         }
         // There is an `oom` event for a child too, and that may have been long before.
         ending.out_of_memory = ending.exit_code == Some(137)
+            && !was_told_to_end
             && oom_at.zip(died_at).is_some_and(|(oom, died)| died - oom <= 2);
         ending.stderr = String::from_utf8_lossy(&lock(&self.stderr)).into_owned();
         ending

@@ -9,14 +9,18 @@ use sandbox_core::backend::Steps;
 use serde_json::json;
 
 use super::{
-    Policy, Progress, dockerfile,
+    Policy, Progress,
+    base::Python,
+    dockerfile,
     host::{self, Tail},
-    pip, tag,
+    pip, proxies, tag,
 };
 use crate::{
-    client::Client,
+    client::{Client, Network},
+    engine::Engine,
     error::Fault,
     image_info::{BASE_LABEL, FALLBACK_LABEL, ImageInfo, PYTHON_LABEL},
+    user_config::UserConfig,
     variable,
 };
 
@@ -25,6 +29,7 @@ const RETRY: &str =
 
 pub(super) struct Builder<'a> {
     pub(super) client: &'a Client,
+    pub(super) engine: &'a Engine,
     pub(super) policy: &'a Policy,
     /// Whether to use nothing of an earlier build but its base.
     pub(super) anew: bool,
@@ -54,8 +59,13 @@ impl Builder<'_> {
         name: &str,
         old: ImageInfo,
     ) -> Result<ImageInfo, Fault> {
-        let Some(base) = self.usual_base().await? else { return Ok(old) };
-        Ok(self.build(steps, name, Some(base)).await.unwrap_or_else(|fault| {
+        let upgraded = match self.usual_base().await {
+            Ok(None) => return Ok(old),
+            Ok(base) => self.build(steps, name, base).await,
+            Err(fault @ Fault::Build { .. }) => Err(fault),
+            Err(fault) => return Err(fault),
+        };
+        Ok(upgraded.unwrap_or_else(|fault| {
             self.stage(&format!("Keeping {old}, because: {fault}"));
             old
         }))
@@ -85,32 +95,19 @@ impl Builder<'_> {
             Some(base) => base,
             None => self.fallback_base().await?,
         };
-        let answer = self.ask_python(&base).await?;
-        let [python, machine, glibc, system] = answer.trim().splitn(4, ' ').collect::<Vec<_>>()[..]
-        else {
-            let (step, cause) =
-                (format!("build on {}", base.name), "its Python does not run".into());
-            return Err(Fault::Build {
-                step,
-                cause,
-                remedy: match steps.base {
-                    Some(_) => "Choose an image with CPython 3.10 or later.",
-                    None => "Set ATLAS_SANDBOX_BASE to another image.",
-                },
-            });
-        };
-        let target = (python, machine, glibc.parse().unwrap_or(17));
-        let packages = self.install_packages(steps, &base, target).await?;
+        let python = self.ask_python(&base, steps).await?;
+        let packages = self.install_packages(steps, &base, &python).await?;
 
         let mut text = format!(
             "FROM {}\n{}LABEL {PYTHON_LABEL}={} {FALLBACK_LABEL}={on_fallback}",
             packages.id,
             dockerfile::files(steps),
-            json!(python),
+            json!(python.version),
         );
         // A user's image has this label only if it was built on a base that has all it stands for.
         if steps.base.is_none() {
-            let origin = if on_fallback { format!("packages of {system}") } else { base.name };
+            let origin =
+                if on_fallback { format!("packages of {}", python.system) } else { base.name };
             text += &format!(" {BASE_LABEL}={}", json!(origin));
         }
         let image = self.run_dockerfile(name, &text, &dockerfile::context(steps), None).await?;
@@ -122,7 +119,7 @@ impl Builder<'_> {
         &self,
         steps: &Steps,
         base: &ImageInfo,
-        target: (&str, &str, u32),
+        python: &Python,
     ) -> Result<ImageInfo, Fault> {
         let text = format!("FROM {}\n{}", base.id, dockerfile::packages(steps));
         let name = tag("packages", &[&text, &pip::fingerprint(steps)?]);
@@ -135,7 +132,7 @@ impl Builder<'_> {
         for arguments in pip::installs(steps) {
             self.stage(&format!("Downloading {}", pip::named(&arguments)));
             let say = |line: &str| self.detail(line);
-            download = download.and(pip::download(&arguments, target, wheels.path(), &say).await);
+            download = download.and(pip::download(&arguments, python, wheels.path(), &say).await);
         }
         self.stage("Installing packages");
         match (self.run_dockerfile(&name, &text, &[], Some(wheels.path())).await, download) {
@@ -166,11 +163,6 @@ impl Builder<'_> {
         files: &[(String, String)],
         wheels: Option<&Path>,
     ) -> Result<ImageInfo, Fault> {
-        let context = context(text, files, wheels).map_err(|error| cannot_stage(&error))?;
-        // The engine gives these to the build's commands, and keeps them out of the image.
-        let proxies = ["http_proxy", "https_proxy", "no_proxy"].into_iter().filter_map(|name| {
-            Some((name.to_owned(), variable(name).or_else(|| variable(&name.to_uppercase()))?))
-        });
         let tail = Tail::default();
         let say = |line: &str| {
             let line = line.replace("\u{1b}[91m", "").replace("\u{1b}[0m", "");
@@ -181,14 +173,41 @@ impl Builder<'_> {
                 self.detail(&line);
             }
         };
-        match self.client.build(context.into(), name, proxies.collect(), self.anew, say).await {
+        let attempt = async |is_the_hosts| {
+            let context = context(text, files, wheels).map_err(|error| cannot_stage(&error))?;
+            let network = self.network(is_the_hosts);
+            self.client.build(context.into(), name, network, self.anew, &say).await
+        };
+        // Mirrors and proxies that the host reaches are often out of the bridge's reach. But an
+        // engine that remaps users lets nothing share its network.
+        let built = match attempt(true).await {
+            Err(Fault::Refused { message, .. }) if message.contains("network namespace") => {
+                attempt(false).await
+            }
+            built => built,
+        };
+        match built {
             Err(Fault::Refused { message, .. }) => {
                 let cause = tail.after(message.rsplit("' ").next().unwrap_or(&message));
-                Err(Fault::Build { step: format!("build {name}"), cause, remedy: RETRY })
+                Err(Fault::Build { step: format!("build {name}"), cause, remedy: RETRY.into() })
             }
             Err(fault) => Err(fault),
             Ok(()) => self.expect(name).await,
         }
+    }
+
+    fn network(&self, is_the_hosts: bool) -> Network {
+        let reaches_loopback = is_the_hosts && self.engine.shares_our_loopback();
+        let config = UserConfig::find(variable);
+        let configured = |name: &str| config.proxy(self.client.host(), name);
+        let (proxies, left_out) = proxies::for_build(variable, configured, reaches_loopback);
+        for name in left_out {
+            self.stage(&format!(
+                "Not passing on {name}: the engine cannot reach this machine's loopback. If the \
+                 build needs a proxy, name one under `proxies` in ~/.docker/config.json"
+            ));
+        }
+        Network { is_the_hosts, proxies }
     }
 }
 
@@ -215,5 +234,9 @@ fn context(
 
 fn cannot_stage(error: &io::Error) -> Fault {
     let remedy = "Free some space in the temporary folder, or set TMPDIR to another.";
-    Fault::Build { step: "gather the build's files".into(), cause: error.to_string(), remedy }
+    Fault::Build {
+        step: "gather the build's files".into(),
+        cause: error.to_string(),
+        remedy: remedy.into(),
+    }
 }

@@ -13,6 +13,17 @@ use super::host::run;
 
 pub(super) const PACKAGES: &str = "python3,python-is-python3,ca-certificates,netbase";
 
+pub(super) fn is_possible() -> bool {
+    has_debians_packages(&fs::read_to_string("/etc/os-release").unwrap_or_default())
+}
+
+/// Ubuntu, and all that is made from it, says that it is like Debian, and has packages of its own.
+fn has_debians_packages(os_release: &str) -> bool {
+    let kinds = os_release.lines().filter(|line| line.starts_with("ID"));
+    let is = |kind| kinds.clone().any(|line| line.contains(kind));
+    is("debian") && !is("ubuntu")
+}
+
 /// Returns the archive of a root file system, made in `work` from the host's Debian sources.
 pub(super) async fn bootstrap(
     work: &Path,

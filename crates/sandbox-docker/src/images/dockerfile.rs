@@ -11,9 +11,11 @@ use serde_json::json;
 use super::pip;
 use crate::{ImageInfo, error::Fault};
 
-/// libnss-myhostname resolves `localhost` where `/etc/hosts` is empty.
+/// libnss-myhostname resolves `localhost` where `/etc/hosts` is empty. Since Debian 13, names such
+/// as `US/Eastern` are in a package of their own.
 const INSTALL: &str = "set -e; export DEBIAN_FRONTEND=noninteractive; apt-get update; \
-    apt-get install -y --no-install-recommends libnss-myhostname tzdata \"$@\"";
+    apt-get install -y --no-install-recommends libnss-myhostname tzdata \
+    $(apt-cache pkgnames tzdata-legacy) \"$@\"";
 const INSTALL_PIP: &str = "; python3 -c 'import ensurepip, pip' 2>/dev/null || \
     apt-get install -y --no-install-recommends python3-pip python3-venv";
 const TIDY: &str = "; apt-get clean; rm -rf /var/lib/apt/lists/*";

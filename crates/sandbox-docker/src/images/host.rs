@@ -1,6 +1,6 @@
-//! The host's part in a build: its tools, and a lock. Nothing is installed on it.
+//! The host's part in a build: its tools, and a few empty files. Nothing is installed on it.
 
-use std::{collections::VecDeque, fs, process::Stdio, time::Duration};
+use std::{collections::VecDeque, fs, path::PathBuf, process::Stdio, time::Duration};
 
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, BufReader},
@@ -63,11 +63,19 @@ async fn read(stream: Option<impl AsyncRead + Unpin>, hear: &impl Fn(&str)) -> S
     text
 }
 
+/// A file in the temporary folder, which this user's processes share.
+pub(super) fn open_own(name: &str, extension: &str) -> Option<fs::File> {
+    fs::File::options().append(true).create(true).open(own_path(name, extension)).ok()
+}
+
+pub(super) fn own_path(name: &str, extension: &str) -> PathBuf {
+    let user = rustix::process::getuid().as_raw();
+    std::env::temp_dir().join(format!("atlas-sandbox-{name}-{user}.{extension}"))
+}
+
 /// Keeps two processes of one user from building at once. That would be safe, but twice the work.
 pub(super) async fn build_lock(on_wait: impl FnOnce()) -> Option<fs::File> {
-    let name = format!("atlas-sandbox-build-{}.lock", rustix::process::getuid().as_raw());
-    let file =
-        fs::File::options().append(true).create(true).open(std::env::temp_dir().join(name)).ok()?;
+    let file = open_own("build", "lock")?;
     let mut on_wait = Some(on_wait);
     while let Err(fs::TryLockError::WouldBlock) = file.try_lock() {
         if let Some(announce) = on_wait.take() {

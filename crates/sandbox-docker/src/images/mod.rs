@@ -1,7 +1,7 @@
 //! Finds the image for a launch, and builds it if it has a recipe.
 //!
 //! A built image is tagged with a hash of its recipe, so finding it takes one call and a changed
-//! recipe is simply not found. Nothing about it is kept on the host.
+//! recipe is simply not found.
 
 mod base;
 mod build;
@@ -9,12 +9,12 @@ mod debian;
 mod dockerfile;
 mod host;
 mod pip;
+mod proxies;
 
 use std::{
     collections::HashMap,
     fmt,
     sync::{Arc, Mutex},
-    time::Duration,
 };
 
 use sandbox_core::{
@@ -23,11 +23,9 @@ use sandbox_core::{
 };
 
 use self::build::Builder;
-use crate::{ImageInfo, client::Client, error::Fault, lock, sha256};
+use crate::{ImageInfo, client::Client, engine::Engine, error::Fault, lock, sha256};
 
 const REPOSITORY: &str = "atlas-sandbox";
-/// How often an image on the fallback base makes us try the registry again.
-const RETRY_PULL_AFTER: Duration = Duration::from_secs(3600);
 
 /// News of an image that is being built.
 #[derive(Debug, Clone, Copy)]
@@ -59,14 +57,15 @@ pub(crate) struct Policy {
 
 pub(crate) struct Images {
     client: Client,
+    engine: Arc<Engine>,
     policy: Policy,
     known: Mutex<HashMap<Image, Arc<ImageInfo>>>,
     finding: tokio::sync::Mutex<()>,
 }
 
 impl Images {
-    pub(crate) fn new(client: Client, policy: Policy) -> Self {
-        Self { client, policy, known: Mutex::default(), finding: Default::default() }
+    pub(crate) fn new(client: Client, engine: Arc<Engine>, policy: Policy) -> Self {
+        Self { client, engine, policy, known: Mutex::default(), finding: Default::default() }
     }
 
     /// With `afresh`, neither what we found before nor a recent failure to pull counts.
@@ -96,7 +95,7 @@ impl Images {
     }
 
     fn builder(&self) -> Builder<'_> {
-        Builder { client: &self.client, policy: &self.policy, anew: false }
+        Builder { client: &self.client, engine: &self.engine, policy: &self.policy, anew: false }
     }
 
     async fn named(&self, name: &str) -> Result<ImageInfo, Fault> {
@@ -151,15 +150,10 @@ impl Images {
         match existing {
             None => builder.build(steps, &tag, given_base).await,
             Some(image) if !image.on_fallback => Ok(image),
-            Some(image) => {
-                let is_due = image.tagged.elapsed().is_ok_and(|age| age > RETRY_PULL_AFTER);
-                if !(afresh || self.policy.pull && is_due) {
-                    return Ok(image);
-                }
-                // Tagging it again records this attempt, in the engine.
-                self.client.tag(&image.id, &tag).await?;
+            Some(image) if afresh || builder.is_pull_due() => {
                 builder.upgrade(steps, &tag, image).await
             }
+            Some(image) => Ok(image),
         }
     }
 
@@ -184,6 +178,8 @@ fn tag(name: &str, recipe: &[&str]) -> String {
 }
 
 fn is_ours(name: &str) -> bool {
+    // Podman spells out a registry.
+    let name = name.trim_start_matches("docker.io/").trim_start_matches("localhost/");
     let hash =
         name.strip_prefix(REPOSITORY).and_then(|rest| rest.strip_prefix('/')?.split_once(':'));
     hash.is_some_and(|(_, hash)| hash.len() == 16 && hash.bytes().all(|b| b.is_ascii_hexdigit()))

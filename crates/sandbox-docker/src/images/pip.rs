@@ -10,7 +10,7 @@ use sandbox_core::backend::Steps;
 use sha2::{Digest, Sha256};
 use tokio::process::Command;
 
-use super::host::run;
+use super::{base::Python, host::run};
 use crate::{error::Fault, hexadecimal};
 
 fn requirements_name(number: usize) -> String {
@@ -70,15 +70,15 @@ pub(super) fn stage(steps: &Steps, folder: &Path) -> io::Result<()> {
 /// Downloads wheels for the image's Python, which need not be the host's.
 pub(super) async fn download(
     arguments: &[String],
-    (python, machine, glibc): (&str, &str, u32),
+    Python { version, machine, glibc, .. }: &Python,
     folder: &Path,
     say: &(impl Fn(&str) + Sync),
 ) -> Result<String, String> {
     let mut pip = Command::new("python3");
     // In the user's own folder, `-m pip` would run any `pip.py` that is there.
     pip.current_dir(folder).args(["-m", "pip", "download", "--only-binary=:all:", "--dest", "."]);
-    pip.args(["--find-links", ".", "--python-version", python, "--progress-bar", "off"]);
-    let numbered = (17..=glibc).rev().map(|minor| format!("manylinux_2_{minor}"));
+    pip.args(["--find-links", ".", "--python-version", version, "--progress-bar", "off"]);
+    let numbered = (17..=*glibc).rev().map(|minor| format!("manylinux_2_{minor}"));
     for platform in
         numbered.chain(["manylinux2014", "manylinux2010", "manylinux1", "linux"].map(String::from))
     {
