@@ -32,11 +32,14 @@ def containers(pid):
     return subprocess.check_output(command, text=True).split()
 
 
+def of_process(pid, column):
+    """Gives nothing for a process that has gone."""
+    command = ["ps", "-ww", "-o", f"{column}=", "-p", str(pid)]
+    return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+
+
 def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
+    return of_process(pid, "stat")[:1] not in ("", "Z")
 
 
 class Served:

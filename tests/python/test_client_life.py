@@ -11,7 +11,6 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -25,7 +24,7 @@ from atlas_sandbox import (
     UnauthorizedError,
     UnavailableError,
 )
-from harness import AMPLE_S, BINARY, FOREVER, containers, eventually, is_running
+from harness import AMPLE_S, BINARY, FOREVER, containers, eventually, is_running, of_process
 
 
 def server_of(sandbox):
@@ -212,7 +211,8 @@ def test_ctrl_c_does_not_wait_for_a_function_of_a_bulk_call():
 
 def test_variables_are_there_from_the_start_and_not_in_the_servers_arguments():
     with Sandbox(env={"PYTHONHASHSEED": "0", "KEY": "confidential"}) as sandbox:
-        assert "confidential" not in Path(f"/proc/{server_of(sandbox)}/cmdline").read_text()
+        arguments = of_process(server_of(sandbox), "args")
+        assert "serve" in arguments and "confidential" not in arguments
         code = "import os, sys; os.environ['KEY'], sys.flags.hash_randomization"
         assert sandbox.run(code).result == ["confidential", 0]
 

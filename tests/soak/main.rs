@@ -75,7 +75,7 @@ async fn soak(reuse: bool, runs: u64, fault_every: u64) -> Result<()> {
 
         let resident = memory_kib(std::process::id(), "VmRSS") as f64 / 1024.0;
         let (descriptors, count) =
-            (std::fs::read_dir("/proc/self/fd")?.count(), containers.all().await.len());
+            (std::fs::read_dir("/dev/fd")?.count(), containers.all().await.len());
         let (done, seconds) = (stage * runs / STAGES, began.elapsed().as_secs());
         println!("| {mode} | {done} | {seconds} | {resident:.1} | {descriptors} | {count} |");
         let (resident_then, descriptors_then) = *first.get_or_insert((resident, descriptors));

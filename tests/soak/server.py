@@ -10,12 +10,11 @@ import collections
 import itertools
 import os
 import random
-import re
 import statistics
 import subprocess
+import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 
 from atlas_sandbox import AsyncSandbox, InputTooLargeError
 
@@ -99,8 +98,12 @@ def containers(pid):
 
 
 def usage(pid):
-    resident = int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
-    return resident / 1024, len(os.listdir(f"/proc/{pid}/fd")), containers(pid)
+    resident = int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)]))
+    if sys.platform == "linux":
+        descriptors = os.listdir(f"/proc/{pid}/fd")
+    else:
+        descriptors = subprocess.check_output(["lsof", "-p", str(pid)]).splitlines()
+    return resident / 1024, len(descriptors), containers(pid)
 
 
 async def soak(url, token, pid, options):

@@ -67,7 +67,15 @@ pub async fn eventually(what: &str, seconds: u64, mut holds: impl AsyncFnMut() -
     }
 }
 
+/// The resident size in KiB, which is all that other systems tell of another process.
+#[cfg(not(target_os = "linux"))]
+pub fn memory_kib(pid: u32, _name: &str) -> u64 {
+    let ps = std::process::Command::new("ps").args(["-o", "rss=", "-p", &pid.to_string()]).output();
+    String::from_utf8(ps.unwrap().stdout).unwrap().trim().parse().unwrap()
+}
+
 /// A figure in KiB from `/proc/PID/status`, such as `VmHWM`.
+#[cfg(target_os = "linux")]
 pub fn memory_kib(pid: u32, name: &str) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
     let line = status.lines().find(|line| line.starts_with(name)).unwrap();

@@ -124,6 +124,7 @@ async fn a_page_gets_only_the_files_that_are_chosen() {
     assert!(!text.contains("b.txt"));
 }
 
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux counts what a thread has written")]
 #[tokio::test]
 async fn a_late_step_costs_the_report_no_more_than_an_early_one() {
     needs_engine!();

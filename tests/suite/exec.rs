@@ -77,10 +77,10 @@ async fn it_streams_and_exits_as_docker_run_does() {
 }
 
 /// Prints every name, kind, executable bit, target and hash.
-const DESCRIBE: &str =
-    "export LC_ALL=C; find . -name .git -prune -o ! -type d -printf '%p %y %l\\n' | sort
+const DESCRIBE: &str = "export LC_ALL=C; find . -name .git -prune -o ! -type d -print | sort
+    find . -name .git -prune -o -type l -exec sh -c 'echo $0 $(readlink \"$0\")' {} ';' | sort
     find . -name .git -prune -o -type f -perm -u+x -print | sort
-    find . -name .git -prune -o -type f -print0 | sort -z | xargs -0 sha256sum";
+    find . -name .git -prune -o -type f -exec cksum {} + | sort";
 
 #[tokio::test]
 async fn a_patch_makes_the_repository_what_the_workspace_was() {
@@ -224,7 +224,7 @@ async fn a_folder_that_is_sent_can_have_parts_left_out_and_warns_of_the_ignored(
 async fn a_file_of_200_mb_goes_in_and_out_with_the_host_under_64_mb() {
     needs_engine!();
     let folder = tempfile::tempdir().unwrap();
-    on_host(folder.path(), "head -c 200M /dev/urandom > in").await;
+    on_host(folder.path(), "head -c 209715200 /dev/urandom > in").await;
     let mut command = atlas(&["exec", "--file", "in", "--out", "saved", "--", "mv", "in", "out"]);
     let mut child = command.current_dir(&folder).spawn().unwrap();
     let pid = child.id().unwrap();
@@ -277,5 +277,5 @@ async fn changes_are_saved_though_the_output_fails_or_a_signal_comes_meanwhile()
     assert!(stderr.next_line().await.unwrap().unwrap().starts_with("saved saved/p"));
     live.signal("TERM").await;
     live.child.wait().await.unwrap();
-    assert_eq!(on_host(folder.path(), "ls saved/many | wc -l").await, "3000\n");
+    assert_eq!(on_host(folder.path(), "ls saved/many | grep -c .").await, "3000\n");
 }

@@ -13,11 +13,17 @@ use sandbox_core::{Image, Recipe, Request, Sandbox};
 use sandbox_docker::Docker;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use wiremock::{Mock, MockServer, ResponseTemplate, matchers::path};
+use wiremock::{
+    Mock, MockServer, ResponseTemplate,
+    matchers::{header, path, path_regex},
+};
 
 use crate::{exec::on_host, workspace::MAKE_WHEEL};
 
-/// Makes a registry on loopback serve a local image as `base:latest`.
+/// `user:password`, in base64.
+const LOGIN: &str = "dXNlcjpwYXNzd29yZA==";
+
+/// Makes a registry on loopback serve a local image as `base:latest`, to those who log in.
 async fn publish(registry: &MockServer, image: &str) {
     let inspected: Value = serde_json::from_str(&docker(&["inspect", image]).await).unwrap();
     let layers = inspected[0]["RootFS"]["Layers"].as_array().unwrap();
@@ -68,10 +74,11 @@ async fn publish(registry: &MockServer, image: &str) {
     let manifest =
         json!({"schemaVersion": 2, "mediaType": kind, "config": config, "layers": entries});
     let reply = ResponseTemplate::new(200).set_body_raw(manifest.to_string(), kind);
-    Mock::given(wiremock::matchers::path_regex("^/v2/(base/manifests/.*)?$"))
-        .respond_with(reply)
-        .mount(registry)
-        .await;
+    let index = || Mock::given(path_regex("^/v2/(base/manifests/.*)?$"));
+    let login = header("authorization", format!("Basic {LOGIN}"));
+    index().and(login).respond_with(reply).mount(registry).await;
+    let challenge = ResponseTemplate::new(401).insert_header("www-authenticate", "Basic realm=a");
+    index().respond_with(challenge).mount(registry).await;
 }
 
 #[tokio::test]
@@ -84,8 +91,11 @@ async fn a_registry_fault_does_not_leave_the_user_on_the_fallback() {
     }
     let registry = MockServer::start().await;
     let base = TestImage(format!("{}/base:latest", registry.address()));
+    let config = tempfile::tempdir().unwrap();
+    let host = docker(&["context", "inspect", "-f", "{{.Endpoints.docker.Host}}"]).await;
     let command = async |arguments: &[&str]| {
         let mut command = atlas(arguments);
+        command.env("DOCKER_CONFIG", config.path()).env("DOCKER_HOST", &host);
         cli::finish(
             command.env("ATLAS_SANDBOX_BASE", &base.0).env_remove("ATLAS_SANDBOX_NO_PULL"),
             "",
@@ -108,6 +118,9 @@ async fn a_registry_fault_does_not_leave_the_user_on_the_fallback() {
     );
 
     publish(&registry, &plain).await;
+    assert!(command(&["image", "python"]).await.stderr.contains("The pull failed"));
+    let logins = json!({"auths": {registry.address().to_string(): {"auth": LOGIN}}});
+    fs::write(config.path().join("config.json"), logins.to_string()).unwrap();
     let rebuilt = command(&["image", "python"]).await;
     let _image = TestImage(rebuilt.stdout.trim().into());
     assert!(rebuilt.stderr.contains(&format!("on {}", base.0)), "{rebuilt:?}");

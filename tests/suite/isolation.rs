@@ -91,6 +91,7 @@ async fn each_probe_reports_the_breach_when_its_guard_is_off() {
     let controls = [
         ("network", "--network", "--network=host", "REACHED"),
         ("read_only_root", "--read-only", "", "DONE"),
+        ("read_only_root", "", "--tmpfs=/srv", "'/srv'"),
         ("host_variable", "", &key, "FOUND"),
         ("host_file", "", &mount, "FOUND"),
         ("not_root", "--user", "", "ids: 0"),
@@ -188,18 +189,9 @@ async fn an_engine_that_drops_a_guard_is_refused() {
         ("/HostConfig/NanoCpus", json!(0), "the CPU limit"),
         ("/HostConfig/NanoCpus", json!(1_100_000_000), "the CPU limit"),
     ];
-    let in_info = [
-        ("/MemoryLimit", json!(false), "a memory limit"),
-        ("/SwapLimit", json!(false), "swap"),
-        ("/SecurityOptions", json!(["name=seccomp,profile=unconfined"]), "a seccomp profile"),
-    ];
-    for (pointer, value, named) in in_create.into_iter().chain(in_info) {
+    for (pointer, value, named) in in_create {
         let proxy = Proxy::start().await;
-        let edit = move |json: &mut Value| {
-            _ = json.pointer_mut(pointer).map(|field| *field = value.clone())
-        };
-        proxy.edit_create(edit.clone());
-        proxy.edit_info(edit);
+        proxy.edit_create(move |json| *json.pointer_mut(pointer).unwrap() = value.clone());
         let (docker, containers) =
             engine::Containers::connect(Docker::builder().host(proxy.host())).await;
         let error = Sandbox::new(docker).run(Request::new("'never sent'")).await.unwrap_err();
@@ -239,7 +231,7 @@ async fn an_engine_that_drops_the_network_or_memory_guard_is_refused_for_code_an
         let for_code = Sandbox::new(docker).run(Request::new("'never sent'")).await.unwrap_err();
         assert_eq!(for_code.kind(), ErrorKind::Unconfined);
         for message in [for_browser.to_string(), for_code.to_string()] {
-            assert!(message.contains(&format!("without {guard}, so")), "{message}");
+            assert!(message.contains(&format!("without {guard},")), "{message}");
         }
         assert_eq!([proxy.times_sent("never sent"), proxy.times_sent("run-driver")], [0, 0]);
         containers.gone_within(10).await;

@@ -16,6 +16,7 @@ mod computer;
 mod differential;
 mod egress;
 mod egress_isolation;
+mod engines;
 mod errand;
 mod exec;
 mod faults;

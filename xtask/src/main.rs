@@ -1,6 +1,7 @@
 //! The project's own tasks. Run `cargo xtask --help`.
 
 mod api;
+mod engines;
 mod images;
 mod python;
 
@@ -42,6 +43,15 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Test on Debian 13's Docker, Podman and gVisor, each in namespaces of its own; needs root
+    Engines {
+        /// Also build every image there, and test cgroup v2 and rootless engines under emulation
+        #[arg(long)]
+        slow: bool,
+        /// For pytest
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Run rustfmt, clippy, rustdoc, ruff and mypy, and check the released API
     Lint,
     /// Check that the libraries still have all of their released API
@@ -79,6 +89,7 @@ fn main() -> Result<()> {
         Task::E2bTests { arguments } => {
             images::build_while(&sh, "3.12", || Installed::new(&sh))?.1.test_e2b(&sh, &arguments)
         }
+        Task::Engines { slow, arguments } => engines::test(&sh, slow, &arguments),
         Task::Lint => lint(&sh),
         Task::Api => api::check(&sh),
         Task::RecordRelease => {

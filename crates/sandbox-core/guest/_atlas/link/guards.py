@@ -6,7 +6,7 @@ The code inherits them, and cannot undo them.
 from __future__ import annotations
 
 from _atlas import kernel, seccomp
-from _atlas.seccomp import ALLOW, NO_SUCH_CALL, FIRST_ARGUMENT, IF_ANY_BIT, LOAD, REFUSE, RETURN
+from _atlas.seccomp import ALLOW, FIRST_ARGUMENT, IF_ANY_BIT, LOAD, NO_SUCH_CALL, REFUSE, RETURN
 
 # For each ABI: clone, unshare, and add_key, which request_key and keyctl follow.
 GENERIC = (220, 97, 217)
