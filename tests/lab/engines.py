@@ -14,14 +14,21 @@ SOCKET = "engine.sock"
 DOCKER = f"dockerd --host unix:///shared/{SOCKET} --config-file /shared/daemon.json &"
 # Podman gives its containers some of its own variables, and any that an image names.
 PODMAN = f"""
-    export PYTHON_VERSION=of-the-engine ftp_proxy=of-the-engine
-    mkdir -p /usr/share/rhel/secrets
-    echo of-the-engine >/usr/share/rhel/secrets/key
-    echo /usr/share/rhel/secrets:/run/secrets >/etc/containers/mounts.conf
-    printf '[containers]\\ndefault_ulimits = ["nofile=1024:4096", "nproc=4096:4096"]' \
-        >/etc/containers/containers.conf
-    podman --cgroup-manager=cgroupfs --events-backend=file \
-        system service --time=0 unix:///shared/{SOCKET} &
+    export PYTHON_VERSION=of-the-engine
+    mkdir /etc/keys
+    echo of-the-engine >/etc/keys/key
+    echo /etc/keys:/run/secrets >/etc/containers/mounts.conf
+    cp /shared/containers.conf /etc/containers
+    podman system service --time=0 unix:///shared/{SOCKET} &
+"""
+# By default a build asks for more open files than a box may be able to give.
+PODMAN_SETTINGS = """
+[containers]
+env = ["ADDED=of-the-engine"]
+default_ulimits = ["nofile=1024:4096", "nproc=4096:4096"]
+[engine]
+cgroup_manager = "cgroupfs"
+events_logger = "file"
 """
 # Debian's runsc takes any network for the host's, unless it is told that there is none.
 GVISOR = {"runsc": {"path": "/usr/bin/runsc", "runtimeArgs": ["--network=none"]}}
@@ -92,7 +99,7 @@ def started(kind):
     """An engine that has a stand-in for the official base, and no other image."""
     script, settings = KINDS[kind]
     script = f"ip address add {mirror.ADDRESS} dev lo\n{script}"
-    files = {"daemon.json": json.dumps({"iptables": False} | settings)}
+    files = {"daemon.json": json.dumps({"iptables": False} | settings), "containers.conf": PODMAN_SETTINGS}
     with box.started(kind, debian.root(), script, files) as machine:
         engine = Engine(machine.shared / SOCKET, machine.shared)
         machine.wait_until(engine.is_up)

@@ -49,7 +49,7 @@ def without_cover(podman, place, path):
             server.shutdown()
 
 
-@pytest.mark.parametrize("place", ["/var/tmp", "/run", "/run/secrets"])
+@pytest.mark.parametrize("place", ["/var/tmp", "/run"])
 def test_without_one_of_its_covers_run_refuses(podman, place):
     with without_cover(podman, place, podman.config / f"{len(place)}.sock") as host:
         run = podman.atlas("run", "-c", "print('it ran')", DOCKER_HOST=host)

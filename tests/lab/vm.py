@@ -48,13 +48,13 @@ LOAD = f"""
     wait
     touch /shared/done
 """
-USER_MANAGER = "systemctl --user --machine=user@"
+LOG_IN = "loginctl enable-linger user; systemctl start user@1000"
 START = {
     "docker": "systemctl start docker",
     "podman": "systemctl start podman.socket",
-    "rootless-docker": "systemctl start user@1000; systemd-run --user --machine=user@ "
-    f"--unit=docker --property=Delegate=yes --setenv=PATH=/usr/sbin:/usr/bin {ROOTLESS_DOCKER}",
-    "rootless-podman": f"systemctl start user@1000; {USER_MANAGER} start podman.socket",
+    "rootless-docker": f"{LOG_IN}; {AS_USER} systemd-run --user --property=Delegate=yes "
+    f"--setenv=PATH=/usr/sbin:/usr/bin {ROOTLESS_DOCKER}",
+    "rootless-podman": f"{LOG_IN}; {AS_USER} systemctl --user start podman.socket",
 }
 # Each of these would take minutes of the boot. The engines load their own AppArmor profiles.
 MASKED = "apparmor ldconfig systemd-hwdb-update systemd-udev-trigger systemd-journal-catalog-update"
