@@ -52,12 +52,15 @@ class Usage:
         denied = max(0.0, 1 - given_s / self.wanted_s) if self.wanted_s else 0.0
         return self.runnable_s * denied + self.held_up_s
 
-    def look(self, is_held_up: bool) -> None:
+    def look(self, is_held_up: bool, deadline: float) -> None:
         cost_before, now = process_time(), monotonic()
         passed, self.looked_at = now - self.looked_at, now
         worker, runnable, allowed = str(self.child.pid), 0, 0
         is_alone = self.meters.last_pid() == self.child.pid
         for pid in [worker] if is_alone else processes.others():
+            # Beside many busy processes we get little CPU, and a whole look would take seconds.
+            if runnable >= self.meters.cpus and monotonic() >= deadline:
+                break
             for status in self._threads(pid, is_alone):
                 if kernel.field(status, b"State:") == b"R":
                     runnable += 1

@@ -214,7 +214,7 @@ class Watch:
         is_late = now >= self.deadline
         if usage is None or (not is_late and now < usage.next_look):
             return is_late
-        usage.look(self.is_backed_up)
+        usage.look(self.is_backed_up, self.deadline)
         if self.interrupts:
             return is_late
         if order.cpu_limit_us is not None and usage.cpu_us() >= order.cpu_limit_us:
