@@ -99,7 +99,10 @@ def started(kind):
     """An engine that has a stand-in for the official base, and no other image."""
     script, settings = KINDS[kind]
     script = f"ip address add {mirror.ADDRESS} dev lo\n{script}"
-    files = {"daemon.json": json.dumps({"iptables": False} | settings), "containers.conf": PODMAN_SETTINGS}
+    files = {
+        "daemon.json": json.dumps({"iptables": False} | settings),
+        "containers.conf": PODMAN_SETTINGS,
+    }
     with box.started(kind, debian.root(), script, files) as machine:
         engine = Engine(machine.shared / SOCKET, machine.shared)
         machine.wait_until(engine.is_up)

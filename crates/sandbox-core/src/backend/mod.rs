@@ -24,7 +24,8 @@ pub use self::{
 pub use crate::patience::patiently;
 use crate::{Error, Limits};
 
-/// The limit on open files that a backend sets. The guest keeps its own from number 1,000 up.
+/// The limit on open files, which the guest sets too, since rootless Podman ignores it. The guest
+/// keeps its own files from number 1,000 up.
 pub const OPEN_FILES: usize = 1024;
 
 /// A backend whose engine adds variables of its own sets this one, to the names of those that are

@@ -12,7 +12,7 @@ use super::{cause::Cause, connection::Link, frame::MAX_PAYLOAD, table::GUEST_WIN
 use crate::{
     Error, ErrorKind, Image, Message, Setting,
     api::environment::Environment,
-    backend::{Confinement, Control, Ending, Launch, Process, facts::Facts},
+    backend::{Confinement, Control, Ending, Launch, OPEN_FILES, Process, facts::Facts},
     bundle,
     patience::patiently,
     text::shorten,
@@ -104,6 +104,7 @@ impl Container {
         let mut lane = container.link.open(&json!({
             "role": hello.role,
             "folders": launch.scratch.folders(),
+            "open_files": OPEN_FILES,
             "window": hello.window,
             "guest_window": GUEST_WINDOW,
             "max_payload": MAX_PAYLOAD,

@@ -22,7 +22,8 @@ CLONE3 = 435
 NO_CORE = 1
 
 
-def add() -> None:
+def add(open_files: int) -> None:
+    kernel.lower_limit(kernel.RLIMIT_NOFILE, open_files)
     kernel.lower_limit(kernel.RLIMIT_CORE, NO_CORE)
     try:
         seccomp.install(rules())

@@ -26,7 +26,7 @@ class Handshake:
         # Read first, so that no filter that we add can pass for the engine's.
         status = kernel.read("/proc/self/status")
         if not IS_CONTEXT:
-            guards.add()
+            guards.add(hello["open_files"])
         self.facts = plain.dumps(confinement.observe(status))
 
     def answer(self) -> None:
