@@ -169,6 +169,8 @@ fn lint(sh: &Shell) -> Result<()> {
     let frameworks = python::tools(sh, "client")?;
     cmd!(sh, "{tools}/mypy --python-executable {frameworks}/python").run()?;
     cargo(sh).args(["clippy", "--workspace", "--all-targets", "--", "-Dwarnings"]).run()?;
+    // With our versions, the fuzzers need few crates that have not just been checked.
+    sh.copy_file("Cargo.lock", "fuzz/Cargo.lock")?;
     let fuzz = ["clippy", "--manifest-path", "fuzz/Cargo.toml", "--target-dir"];
     cargo(sh).args(fuzz).arg(target(sh)).args(["--", "-Dwarnings"]).run()?;
     let doc = ["doc", "--workspace", "--no-deps", "--lib"];
