@@ -5,7 +5,6 @@ Nothing in it can reach the host's engine, and all of it ends with the process t
 
 import ctypes
 import os
-import shutil
 import socket
 import subprocess
 import time
@@ -53,12 +52,15 @@ class Box:
 def started(name, root, script, files=None):
     """Runs a script in a new box, which lives until all that the script has started ends."""
     assert os.geteuid() == 0, "only root can make a box"
-    folder, log = WORK / f"box-{name}", WORK / f"{name}.log"
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
-    # A socket's path has to be short.
-    with TemporaryDirectory() as short, own_cgroups() as cgroups, log.open("w") as output:
-        shared = Path(short, "shared")
+    log = WORK / f"{name}.log"
+    with (
+        TemporaryDirectory(prefix=f"box-{name}-", dir=WORK) as roomy,
+        # A socket's path has to be short.
+        TemporaryDirectory() as short,
+        own_cgroups() as cgroups,
+        log.open("w") as output,
+    ):
+        folder, shared = Path(roomy), Path(short, "shared")
         shared.mkdir()
         shared.chmod(0o1777)
         (folder / "shared").symlink_to(shared)
@@ -76,7 +78,6 @@ def started(name, root, script, files=None):
         finally:
             process.kill()
             process.wait()
-    shutil.rmtree(folder)
 
 
 @contextmanager
