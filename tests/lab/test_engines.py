@@ -62,6 +62,11 @@ def test_an_image_without_python_is_named(engine, tmp_path):
     assert "has no Python on its PATH" in engine.atlas("run", "--image=empty:1", "-c1").stderr
 
 
+def test_a_name_that_no_image_can_have_is_bad_input(engine):
+    run = engine.atlas("run", "--image=Capital", "-c1")
+    assert run.returncode == 2 and "is not an image's name" in run.stderr
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("cases", CASES)
 def test_the_cases_pass_with_a_new_container_for_each(usual_engine, cases):

@@ -68,11 +68,18 @@ def test_no_variable_or_key_of_the_engine_leaks_in(podman, engine_of):
     assert podman.answer("import glob; glob.glob('/run/**/key', recursive=True)") == []
 
 
-def test_an_images_variables_change_nothing(podman, tmp_path):
-    (tmp_path / "Dockerfile").write_text("FROM python:3.12-slim\nENV PYTHONOPTIMIZE=1 DATA=/data")
+def test_an_images_variables_are_kept_or_dropped_as_on_docker(podman, tmp_path):
+    (tmp_path / "python3").write_text('#!/bin/sh\nWRAPPED=1 exec /usr/local/bin/python3 "$@"')
+    (tmp_path / "python3").chmod(0o755)
+    steps = [
+        "FROM python:3.12-slim",
+        "COPY python3 /opt/",
+        "ENV PATH=/opt PYTHONOPTIMIZE=1 DATA=/a",
+    ]
+    (tmp_path / "Dockerfile").write_text("\n".join(steps))
     podman.docker("build", "--tag=optimised", tmp_path)
-    code = "import os; [__debug__, os.getenv('PYTHONOPTIMIZE'), os.getenv('DATA')]"
-    assert podman.answer(code, "--image=optimised") == [True, None, "/data"]
+    code = "import os; [__debug__, *map(os.getenv, ['PYTHONOPTIMIZE', 'DATA', 'WRAPPED'])]"
+    assert podman.answer(code, "--image=optimised") == [True, None, "/a", "1"]
 
 
 def test_a_file_beside_the_cgroups_does_not_reach_the_next_run(podman):

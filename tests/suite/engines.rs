@@ -33,7 +33,9 @@ async fn refusal(proxy: &Proxy) -> String {
     error.to_string()
 }
 
-fn with_seccomp(profile: Value) -> impl Fn(&mut Value) {
+/// Gives a container a filter that allows all but what the rule names.
+fn denying(rule: Value) -> impl Fn(&mut Value) {
+    let profile = json!({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [rule]});
     move |create| {
         create["HostConfig"]["SecurityOpt"] =
             json!(["no-new-privileges", format!("seccomp={profile}")]);
@@ -133,8 +135,6 @@ async fn each_missing_guard_has_its_own_remedy() {
 #[tokio::test]
 async fn the_guest_bars_user_namespaces_where_the_engine_does_not_or_else_is_refused() {
     needs_engine!();
-    let denying =
-        |rule: Value| with_seccomp(json!({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [rule]}));
     let proxy = Proxy::start().await;
     proxy.edit_create(denying(json!({"names": ["reboot"], "action": "SCMP_ACT_ERRNO"})));
     let code = fs::read_to_string(atlas_tests::path("tests/lab/barred_calls.py")).unwrap();
@@ -144,6 +144,23 @@ async fn the_guest_bars_user_namespaces_where_the_engine_does_not_or_else_is_ref
     let rule = json!({"names": ["prctl"], "action": "SCMP_ACT_ERRNO", "args": add_a_filter});
     proxy.edit_create(denying(rule));
     assert!(refusal(&proxy).await.contains("without a bar on user namespaces, so"));
+}
+
+#[tokio::test]
+async fn an_engine_that_claims_no_filter_is_used_only_if_the_guest_sees_a_strict_one() {
+    needs_engine!();
+    let proxy = Proxy::start().await;
+    proxy.edit_info(|info| info["SecurityOptions"] = json!(["name=seccomp,profile=unconfined"]));
+    assert_eq!(run_through(&proxy, "6 * 7").await.unwrap(), 42);
+    proxy.edit_create(denying(json!({"names": ["reboot"], "action": "SCMP_ACT_ERRNO"})));
+    assert!(refusal(&proxy).await.contains("without a seccomp filter, so"));
+}
+
+#[tokio::test]
+async fn the_variable_that_the_guest_obeys_is_reserved() {
+    needs_engine!();
+    let run = cli::run(&["run", "--env=ATLAS_KEPT_VARIABLES=a", "-c", "1"]).await;
+    run.refused(2, &["is reserved"]).await;
 }
 
 #[tokio::test]

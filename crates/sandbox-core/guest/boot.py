@@ -92,8 +92,10 @@ def restart_with(variables: bytes) -> None:
 def drop_stray_variables() -> None:
     """Some engines add variables. Python has acted on them, and /proc would go on showing them."""
     if kept := os.environ.get("ATLAS_KEPT_VARIABLES"):
-        variables = {name: os.environ[name] for name in kept.split("=") if name in os.environ}
-        os.execve(sys.executable, sys.orig_argv, variables)
+        # The program may be a script that sets variables of its own, and then starts Python.
+        program, *names = kept.split("=")
+        variables = {name: os.environ[name] for name in names if name in os.environ}
+        os.execvpe(program, [program, *sys.orig_argv[-2:]], variables)
 
 
 def serve() -> None:

@@ -28,8 +28,12 @@ impl Engine {
         self.security_option("rootless").is_some()
     }
 
+    pub(crate) fn claims_a_filter(&self) -> bool {
+        self.filters_by_default() || self.needs_builtin_filter()
+    }
+
     /// Whether a container that names no seccomp profile gets one.
-    pub(crate) fn filters_by_default(&self) -> bool {
+    fn filters_by_default(&self) -> bool {
         self.security_option("seccomp").is_some_and(|option| !option.contains("unconfined"))
     }
 

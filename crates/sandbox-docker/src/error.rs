@@ -20,7 +20,7 @@ pub(crate) enum Fault {
     Slow { host: String, step: &'static str },
     #[error(
         "permission denied on {host}; join the `docker` group (`sudo usermod -aG docker $USER`, \
-         then log in again), or use rootless Docker"
+         then log in again), or use a rootless Docker or Podman"
     )]
     Forbidden { host: String, source: Source },
     #[error("cannot use {what}: {cause}; {remedy}")]

@@ -11,6 +11,8 @@ const ALTERED: &str =
     "something alters the request; take away any proxy or plugin before the engine's socket";
 const DELEGATE: &str = "a rootless engine needs cgroup v2, and `Delegate=cpu memory pids` in a \
     drop-in for systemd's user@.service";
+const UNSEEN: &str = "under this runtime no container can see it, so `docker info` has to claim \
+    it; mend that, or use runc or crun";
 const UNDER_GVISOR: [(Guard, &str); 4] = [
     (Guard::Memory, "it holds, but counts gVisor's own memory, and a kill looks like exit 1"),
     (Guard::Processes, "it holds, but gVisor needs memory for each, which may run out first"),
@@ -63,6 +65,9 @@ fn remedy(guard: Guard) -> &'static str {
 
 pub(crate) fn confinement(engine: &Engine, runtime: &str, mut said: Confinement) -> Confinement {
     said = said.remedies(remedies(engine));
+    if !engine.claims_a_filter() {
+        said = said.doubt_filter();
+    }
     if is_gvisor(runtime) {
         for (guard, how) in UNDER_GVISOR {
             said = said.weaker(guard, how);
@@ -75,14 +80,14 @@ pub(crate) fn confinement(engine: &Engine, runtime: &str, mut said: Confinement)
 pub(crate) fn take_its_word(engine: &Engine) -> Result<(), Fault> {
     let info = &engine.info;
     let claims = [
-        (Guard::Seccomp, Some(engine.filters_by_default() || engine.needs_builtin_filter())),
+        (Guard::Seccomp, Some(engine.claims_a_filter())),
         (Guard::Memory, info.memory_limit),
         (Guard::Swap, info.swap_limit),
         (Guard::Processes, info.pids_limit),
         (Guard::Cpu, info.cpu_cfs_quota),
     ];
     match claims.into_iter().find(|&(_, claim)| claim != Some(true)) {
-        Some((guard, _)) => Err(unenforceable(engine, guard)),
+        Some((guard, _)) => Err(Fault::Unenforceable { what: guard.to_string(), remedy: UNSEEN }),
         None => Ok(()),
     }
 }

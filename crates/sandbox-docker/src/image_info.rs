@@ -45,7 +45,12 @@ impl ImageInfo {
 
     pub(crate) async fn find(client: &Client, name: &str) -> Result<Option<Self>, Fault> {
         match client.image(name).await {
-            Err(Fault::Refused { status: 400, message, .. }) => {
+            // Podman calls that a fault of its own.
+            Err(Fault::Refused { status, message, .. })
+                if status == 400
+                    || message.contains("lowercase")
+                    || message.contains("invalid reference") =>
+            {
                 Err(Fault::invalid(format!("{name:?} is not an image's name: {message}")))
             }
             found => Ok(found?.map(|image| Self::new(name, image))),

@@ -131,7 +131,8 @@ fn environment(launch: &Launch, image: &ImageInfo, engine: &Engine) -> Vec<Strin
         // Podman unsets nothing, and adds variables of its own, so the guest has to drop them.
         variables.extend(unwanted.iter().map(|(name, _)| format!("{name}=")));
         let wanted = launch.environment.iter().chain(kept).map(|(name, _)| name.as_str());
-        let names: Vec<_> = wanted.chain(["PATH", "HOSTNAME"]).collect();
+        let program = launch.command.first().map(String::as_str);
+        let names: Vec<_> = program.into_iter().chain(wanted).chain(["PATH", "HOSTNAME"]).collect();
         variables.push(format!("{KEPT_VARIABLES}={}", names.join("=")));
     } else {
         // A name without a value unsets it.

@@ -6,6 +6,9 @@ use serde::Serialize;
 
 use crate::{Error, ErrorKind, Message, Setting, text::quoted};
 
+/// A backend whose engine adds variables of its own sets this one: to the program's name and
+/// those of the wanted variables, with `=` between them. The guest starts again with only those.
+pub const KEPT_VARIABLES: &str = "ATLAS_KEPT_VARIABLES";
 /// Linux starts no program that has a variable of more than this, or much more of them in all.
 const MAX_BYTES: usize = 128 * 1024;
 /// These, and names that start with [`READ_AT_START_PREFIXES`], are read only as a process starts.
@@ -50,6 +53,11 @@ impl Environment {
                     quoted(name)
                 )));
             }
+        }
+        if self.get(KEPT_VARIABLES).is_some() {
+            let message =
+                format!("`env` cannot hold {KEPT_VARIABLES}, which is reserved; rename it");
+            return Err(Error::invalid(message));
         }
         if self.iter().map(|(name, value)| name.len() + value.len() + 2).sum::<usize>() > MAX_BYTES
         {

@@ -78,6 +78,7 @@ impl fmt::Display for Guard {
 pub struct Confinement {
     exceptions: BTreeMap<Guard, Exception>,
     remedies: Option<Remedies>,
+    pub(crate) doubts_filter: bool,
 }
 
 type Remedies = fn(Guard) -> &'static str;
@@ -99,6 +100,12 @@ impl Confinement {
     pub fn weaker(mut self, guard: Guard, how: &'static str) -> Self {
         self.exceptions.insert(guard, Exception::Weaker(how));
         self
+    }
+
+    /// Says that the engine claims no seccomp filter. One that the guest sees may then be the lax
+    /// one of a container around the engine, so it counts only if it bars user namespaces.
+    pub fn doubt_filter(self) -> Self {
+        Self { doubts_filter: true, ..self }
     }
 
     /// Says what a user can do about each guard, if it is missing.

@@ -21,16 +21,12 @@ pub use self::{
     confinement::{Confinement, Guard},
     image::{Source, Steps},
 };
-pub use crate::patience::patiently;
 use crate::{Error, Limits};
+pub use crate::{api::environment::KEPT_VARIABLES, patience::patiently};
 
 /// The limit on open files, which the guest sets too, since rootless Podman ignores it. The guest
 /// keeps its own files from number 1,000 up.
 pub const OPEN_FILES: usize = 1024;
-
-/// A backend whose engine adds variables of its own sets this one, to the names of those that are
-/// wanted, with `=` between them. The guest then starts again with only those.
-pub const KEPT_VARIABLES: &str = "ATLAS_KEPT_VARIABLES";
 
 /// Starts locked-down processes.
 #[async_trait]

@@ -105,6 +105,7 @@ impl Container {
             "role": hello.role,
             "folders": launch.scratch.folders(),
             "open_files": OPEN_FILES,
+            "doubts_filter": confinement.doubts_filter,
             "window": hello.window,
             "guest_window": GUEST_WINDOW,
             "max_payload": MAX_PAYLOAD,

@@ -167,7 +167,9 @@ impl Builder<'_> {
         let say = |line: &str| {
             let line = line.replace("\u{1b}[91m", "").replace("\u{1b}[0m", "");
             // The builder's own bookkeeping tells a user nothing.
-            if !["--->", "Removing intermediate"].iter().any(|start| line.trim().starts_with(start))
+            if !["--->", "-->", "Removing intermediate"]
+                .iter()
+                .any(|start| line.trim().starts_with(start))
             {
                 tail.push(&line);
                 self.detail(&line);
@@ -188,7 +190,10 @@ impl Builder<'_> {
         };
         match built {
             Err(Fault::Refused { message, .. }) => {
-                let cause = tail.after(message.rsplit("' ").next().unwrap_or(&message));
+                // Each engine starts by quoting the whole command.
+                let ending =
+                    message.rsplit("' ").next().and_then(|rest| rest.rsplit("\": ").next());
+                let cause = tail.after(ending.unwrap_or(&message).trim());
                 Err(Fault::Build { step: format!("build {name}"), cause, remedy: RETRY.into() })
             }
             Err(fault) => Err(fault),

@@ -12,8 +12,10 @@ IFF_UP = 1
 HOLD_NO_FILES = (b"proc", b"sysfs", b"devpts", b"mqueue")
 
 
-def observe(status: bytes) -> dict[str, object]:
-    """Gives the fields of `Facts` in `backend/facts.rs`."""
+def privileges(doubts_filter: bool) -> dict[str, object]:
+    """This and `surroundings` give the fields of `Facts` in `backend/facts.rs`."""
+    status = kernel.read("/proc/self/status")
+    has_filter = kernel.field(status, b"Seccomp:") == b"2"
     return {
         "pid": os.getpid(),
         "uid": os.geteuid(),
@@ -21,7 +23,12 @@ def observe(status: bytes) -> dict[str, object]:
             int(kernel.field(status, name) or b"0", 16) for name in (b"CapPrm:", b"CapBnd:")
         ),
         "no_new_privileges": kernel.has_no_new_privileges(),
-        "seccomp": kernel.field(status, b"Seccomp:") == b"2",
+        "seccomp": has_filter and not (doubts_filter and kernel.may_make_user_namespace()),
+    }
+
+
+def surroundings() -> dict[str, object]:
+    return {
         "user_namespaces": kernel.may_make_user_namespace(),
         "writable": writable_mounts(),
         "network": has_network(),

@@ -23,11 +23,11 @@ class Handshake:
         self.folders: list[str] = hello["folders"]
         self.link = Link(reader, writer, hello)
         self.lane = Lane(self.link, number)
-        # Read first, so that no filter that we add can pass for the engine's.
-        status = kernel.read("/proc/self/status")
+        # Observed first, so that no filter that we add can pass for the engine's.
+        privileges = confinement.privileges(hello["doubts_filter"])
         if not IS_CONTEXT:
             guards.add(hello["open_files"])
-        self.facts = plain.dumps(confinement.observe(status))
+        self.facts = plain.dumps(privileges | confinement.surroundings())
 
     def answer(self) -> None:
         """Tells the host that we are ready."""
