@@ -9,7 +9,7 @@ use sandbox_core::{
 use tokio::io::AsyncReadExt;
 
 use super::{
-    build::Builder,
+    builder::Builder,
     check_name, debian,
     host::{self, Tail},
     tag,

@@ -9,15 +9,15 @@ use sandbox_core::backend::Steps;
 use serde_json::json;
 
 use super::{
-    Policy, Progress,
+    Progress,
     base::Python,
+    builder::Builder,
     dockerfile,
     host::{self, Tail},
     pip, proxies, tag,
 };
 use crate::{
-    client::{Client, Network},
-    engine::Engine,
+    client::Network,
     error::Fault,
     image_info::{BASE_LABEL, FALLBACK_LABEL, ImageInfo, PYTHON_LABEL},
     user_config::UserConfig,
@@ -27,31 +27,7 @@ use crate::{
 const RETRY: &str =
     "Check the names of any packages, the network and the free disk space, and try again.";
 
-pub(super) struct Builder<'a> {
-    pub(super) client: &'a Client,
-    pub(super) engine: &'a Engine,
-    pub(super) policy: &'a Policy,
-    /// Whether to use nothing of an earlier build but its base.
-    pub(super) anew: bool,
-}
-
 impl Builder<'_> {
-    pub(super) fn stage(&self, text: &str) {
-        (self.policy.listener)(Progress::Stage(text));
-    }
-
-    pub(super) fn detail(&self, text: &str) {
-        (self.policy.listener)(Progress::Detail(text));
-    }
-
-    pub(super) async fn find(&self, name: &str) -> Result<Option<ImageInfo>, Fault> {
-        ImageInfo::find(self.client, name).await
-    }
-
-    pub(super) async fn expect(&self, name: &str) -> Result<ImageInfo, Fault> {
-        self.find(name).await?.ok_or_else(|| Fault::NoImage(name.to_owned()))
-    }
-
     /// Rebuilds an image on the usual base, if that can now be had. Otherwise it serves on.
     pub(super) async fn upgrade(
         &self,

@@ -5,6 +5,7 @@
 
 mod base;
 mod build;
+mod builder;
 mod debian;
 mod dockerfile;
 mod host;
@@ -22,7 +23,7 @@ use sandbox_core::{
     backend::{Source, Steps},
 };
 
-use self::build::Builder;
+use self::builder::Builder;
 use crate::{ImageInfo, client::Client, engine::Engine, error::Fault, lock, sha256};
 
 const REPOSITORY: &str = "atlas-sandbox";
