@@ -95,12 +95,11 @@ pub(crate) fn take_its_word(engine: &Engine) -> Result<(), Fault> {
 /// The guard that an engine's warning or error says that it cannot give.
 pub(crate) fn disowned_by(message: &str) -> Option<Guard> {
     let message = message.to_lowercase();
-    let signs = ["does not support", "discarded", "is not available", "no such file"];
+    let signs = ["does not support", "discarded", "is not available"];
     let subjects = [
         ("swap", Guard::Swap),
         ("memory limit", Guard::Memory),
         ("controller `memory`", Guard::Memory),
-        ("memory.max", Guard::Memory),
         ("pids", Guard::Processes),
         ("cpu", Guard::Cpu),
     ];
@@ -110,4 +109,21 @@ pub(crate) fn disowned_by(message: &str) -> Option<Guard> {
 
 pub(crate) fn unenforceable(engine: &Engine, guard: Guard) -> Fault {
     Fault::Unenforceable { what: guard.to_string(), remedy: remedies(engine)(guard) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_controller_is_told_from_a_passing_fault() {
+        for (message, guard) in [
+            ("kernel does not support swap limit capabilities. Memory limited", Some(Guard::Swap)),
+            ("NanoCPUs can not be set, as your kernel does not support", Some(Guard::Cpu)),
+            ("the requested cgroup controller `pids` is not available", Some(Guard::Processes)),
+            ("mkdir /sys/fs/cgroup/cpuset/docker: no such file or directory", None),
+        ] {
+            assert_eq!(disowned_by(message), guard, "{message}");
+        }
+    }
 }
