@@ -57,8 +57,8 @@ fn usual_sockets(variable: impl Fn(&str) -> Option<String>) -> impl Iterator<Ite
 fn context(config: &Path, name: &str) -> Result<Endpoint, Fault> {
     let id = sha256(&[name]);
     let meta = config.join("contexts/meta").join(&id).join("meta.json");
-    let host =
-        text_of(&json_in(&meta)["Endpoints"]["docker"]["Host"]).ok_or_else(|| Fault::Endpoint {
+    let host = text_of(&json_in(&meta).unwrap_or_default()["Endpoints"]["docker"]["Host"])
+        .ok_or_else(|| Fault::Endpoint {
             what: format!("the Docker context `{name}`"),
             cause: format!("{} names no engine", meta.display()),
             remedy: "choose another with `docker context use`, or set DOCKER_HOST",

@@ -1,7 +1,7 @@
 //! The settings of the user's `docker` command: its context, its logins and its proxies.
 
 use std::{
-    fs,
+    fs, io,
     path::{Path, PathBuf},
 };
 
@@ -24,7 +24,14 @@ impl UserConfig {
     }
 
     fn settings(&self) -> Value {
-        json_in(&self.folder.join("config.json"))
+        json_in(&self.folder.join("config.json")).unwrap_or_default()
+    }
+
+    /// Says so if the settings cannot be read. They then count as none, as for the `docker` command.
+    pub(crate) fn flaw(&self) -> Option<String> {
+        let file = self.folder.join("config.json");
+        let error = json_in(&file).err().filter(|error| error.kind() != io::ErrorKind::NotFound)?;
+        Some(format!("Not using the logins and proxies in {}: {error}", file.display()))
     }
 
     pub(crate) fn context(&self) -> Option<String> {
@@ -62,10 +69,8 @@ fn registry_of(image: &str) -> &str {
     }
 }
 
-/// A file that cannot be read has no settings, as for the `docker` command.
-pub(crate) fn json_in(file: &Path) -> Value {
-    let text = fs::read_to_string(file).unwrap_or_default();
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default()
+pub(crate) fn json_in(file: &Path) -> io::Result<Value> {
+    Ok(serde_json::from_str(fs::read_to_string(file)?.trim_start_matches('\u{feff}'))?)
 }
 
 pub(crate) fn text_of(value: &Value) -> Option<String> {
@@ -93,5 +98,14 @@ mod tests {
         }
         assert_eq!(user("own.test:5000/python").as_deref(), Some("own"));
         assert_eq!([user("own.test/python"), user("localhost/python")], [None, None]);
+    }
+
+    #[test]
+    fn broken_settings_are_named_and_absent_ones_are_not() {
+        let folder = tempfile::tempdir().unwrap();
+        let config = UserConfig { folder: folder.path().into() };
+        assert_eq!(config.flaw(), None);
+        fs::write(folder.path().join("config.json"), r#"{"auths": {},}"#).unwrap();
+        assert!(config.flaw().unwrap().contains("config.json: trailing comma at line 1"));
     }
 }

@@ -62,6 +62,9 @@ impl Builder<'_> {
         }
         let when = if self.anew { " again." } else { ". This happens once." };
         self.stage(&format!("Building the image `{}`{when}", steps.name));
+        if let Some(flaw) = UserConfig::find(variable).flaw() {
+            self.stage(&flaw);
+        }
         let usual_base = match usual_base {
             None => self.usual_base().await?,
             given => given,
