@@ -1,5 +1,6 @@
 //! What callers give and get: requests, results, limits, files and errors.
 
+pub(crate) mod aliases;
 pub(crate) mod answer;
 pub(crate) mod displayed;
 pub(crate) mod environment;

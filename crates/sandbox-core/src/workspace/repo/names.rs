@@ -1,22 +1,9 @@
 //! Which names and links from inside a workspace may reach the host's repository.
 
-use crate::api::file::GuestPath;
-
-/// macOS leaves these out when it compares names.
-fn is_invisible(c: char) -> bool {
-    matches!(c, '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{206a}'..='\u{206f}' | '\u{feff}')
-}
-
-/// What the least exact of file systems takes a name for.
-fn stem(name: &str) -> String {
-    let name = name.replace(is_invisible, "").to_lowercase();
-    // Windows drops dots and spaces at the end, has short names, and reads `:` as a stream.
-    name.split(':').next().unwrap_or_default().trim_end_matches(['.', ' ']).to_owned()
-}
-
-pub(super) fn is_git_folder(name: &str) -> bool {
-    matches!(&*stem(name), ".git" | "git~1")
-}
+use crate::api::{
+    aliases::{is_git_folder, stem},
+    file::GuestPath,
+};
 
 /// `git apply` refuses a whole patch that makes a link of `.gitmodules`, by any of its names.
 pub(super) fn may_be_a_link(path: &str) -> bool {

@@ -12,6 +12,7 @@ use super::{names, patch::Hash};
 use crate::{
     Error, ErrorKind, Exclusions, Message, Setting,
     api::{
+        aliases::is_git_folder,
         exclusions::{GitRules, git_folder, top_of_repository},
         file::MAX_INPUT_FILES,
     },
@@ -120,7 +121,7 @@ impl Repo {
             }
             for (name, metadata) in entries {
                 let (path, is_dir) = (format!("{prefix}{name}"), metadata.is_dir());
-                if names::is_git_folder(&name)
+                if is_git_folder(&name)
                     || rules.ignore(&self.root.join(&path), is_dir)
                     || exclusions.cover(&top, &path, is_dir)
                 {
