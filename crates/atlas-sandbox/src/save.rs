@@ -11,8 +11,11 @@ pub(crate) fn save_figures(out: &OutDir, figures: &[Figure]) -> Result<(), Error
 
 pub(crate) fn save_file(out: &OutDir, name: &str, contents: &[u8]) -> Result<(), Error> {
     let path = out.save(name, contents)?;
-    let renamed =
-        if path == out.path().join(name) { String::new() } else { format!(" ({name} was taken)") };
+    let renamed = match out.path().join(name) {
+        wanted if wanted == path => String::new(),
+        wanted if wanted.exists() => format!(" ({name} was taken)"),
+        _ => format!(" (in place of {name})"),
+    };
     terminal::say(format_args!("saved {}{renamed}", path.display()));
     Ok(())
 }

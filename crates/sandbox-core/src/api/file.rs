@@ -17,6 +17,7 @@ use super::exclusions::{Exclusions, GitRules, top_of_repository};
 use crate::{Error, ErrorKind, Message, Setting, text::quoted_in_full};
 
 pub(crate) const MAX_PATH_BYTES: usize = 1024;
+pub(crate) const MAX_NAME_BYTES: usize = 255;
 pub(crate) const MAX_INPUT_FILES: usize = 65_536;
 
 /// A relative path that stays inside whichever folder it is joined to.
@@ -29,7 +30,7 @@ impl GuestPath {
             "it must be a relative path, without `.` or `..`"
         } else if name.contains(|c: char| c.is_control() || c == '\\') {
             "it has a control character or a backslash"
-        } else if name.len() > MAX_PATH_BYTES || name.split('/').any(|part| part.len() > 255) {
+        } else if name.len() > MAX_PATH_BYTES || name.split('/').any(|part| part.len() > MAX_NAME_BYTES) {
             "it is too long"
         } else {
             return Ok(Self(name.to_owned()));

@@ -6,9 +6,18 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Error, ErrorKind, Message, Setting, api::file::GuestPath};
+use super::{
+    aliases::is_git_folder,
+    file::{GuestPath, MAX_NAME_BYTES},
+};
+use crate::{Error, ErrorKind, Message, Setting};
+
+/// A longer one would leave no room for a number before it.
+const MAX_EXTENSION_BYTES: usize = 200;
 
 /// A folder to save a run's files in. Nothing in it is overwritten, and no link in it is followed.
+///
+/// `.git` becomes `_.git`, since git would obey the settings in it, and those can name a program.
 #[derive(Debug, Clone)]
 pub struct OutDir(PathBuf);
 
@@ -28,7 +37,11 @@ impl OutDir {
     /// Saves a file, and returns where it went: `chart-2.png` if `chart.png` was taken.
     pub fn save(&self, name: &str, contents: &[u8]) -> Result<PathBuf, Error> {
         let (path, mut file) = self.create_file(name)?;
-        file.write_all(contents).map_err(|error| unwritable(&path, error))?;
+        if let Err(error) = file.write_all(contents) {
+            // Part of a file would pass for the whole.
+            let _ = fs::remove_file(&path);
+            return Err(unwritable(&path, error));
+        }
         Ok(path)
     }
 
@@ -52,9 +65,14 @@ fn first_free<T>(
     name: &str,
     create: impl Fn(&Path) -> io::Result<T>,
 ) -> Result<(PathBuf, T), Error> {
-    let (stem, extension) =
-        name.split_at(name.rfind('.').filter(|&at| at > 0).unwrap_or(name.len()));
-    let mut path = parent.join(name);
+    let dot = name.rfind('.').filter(|&at| at > 0 && name.len() - at <= MAX_EXTENSION_BYTES);
+    let (stem, extension) = name.split_at(dot.unwrap_or(name.len()));
+    let stem = if is_git_folder(name) { format!("_{stem}") } else { stem.into() };
+    let ending_in = |end: &str| {
+        let kept = stem.floor_char_boundary(MAX_NAME_BYTES - end.len());
+        parent.join([&stem[..kept], end].concat())
+    };
+    let mut path = ending_in(extension);
     let mut number = 1_u64;
     loop {
         match create(&path) {
@@ -62,7 +80,7 @@ fn first_free<T>(
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
             Err(error) => return Err(unwritable(&path, error)),
         }
-        path = parent.join(format!("{stem}-{number}{extension}"));
+        path = ending_in(&format!("-{number}{extension}"));
     }
 }
 
@@ -84,12 +102,20 @@ mod tests {
         let out = OutDir::create(inside.path()).unwrap();
         symlink(outside.path(), inside.path().join("sub")).unwrap();
         symlink(outside.path().join("target"), inside.path().join("link.txt")).unwrap();
+        fs::create_dir(inside.path().join(".git")).unwrap();
+        let long = "x".repeat(251);
         for (name, expected) in [
             ("a.csv", "a.csv"),
             ("a.csv", "a-2.csv"),
             ("sub/b", "sub-2/b"),
             ("sub/c", "sub-2/c"),
             ("link.txt", "link-2.txt"),
+            (".git/commondir", "_.git/commondir"),
+            ("sub/.GIT", "sub-2/_.GIT"),
+            (&format!("{long}é.a"), &format!("{long}é.a")),
+            (&format!("{long}é.a"), &format!("{long}-2.a")),
+            (&format!("a.{long}bc"), &format!("a.{long}bc")),
+            (&format!("a.{long}bc"), &format!("a.{long}-2")),
         ] {
             assert_eq!(out.save(name, expected.as_bytes()).unwrap(), inside.path().join(expected));
         }
