@@ -142,13 +142,14 @@ async fn secrets_stay_out_and_nothing_reaches_beyond_the_repository() {
         r#"printf '\xef\xbb\xbf.env\r\n# caf\xe9\r\nbuild/\r\n*.log\r\n' > .gitignore; echo SECRET > .env; mkdir build sub locked; echo SECRET > build/a
            echo '!keep.log' > sub/.gitignore; echo x > sub/keep.log; echo SECRET > sub/a.log; echo x > locked/a
            echo SECRET > local; echo local >> .git/info/exclude; echo SECRET > excluded; echo SECRET > .git/hooks/pre-commit
-           git remote add origin https://SECRET@example.invalid/; echo SECRET > ../outside; ln -s .. out; ln -s $PWD/sub absolute"#,
+           git remote add origin https://SECRET@example.invalid/; echo SECRET > ../outside; ln -s .. out; ln -s $PWD/sub absolute; ln -s out/none onward"#,
     )
     .await;
-    let script = r#"! grep -R SECRET . ; cat absolute/keep.log sub/keep.log
+    let script = r#"! grep -Rs SECRET . ; cat absolute/keep.log sub/keep.log
         mkdir out build .GIT sub/.git 'git~1' __pycache__; for to in out build .GIT .git sub/.git 'git~1' __pycache__; do echo y > $to/y; done
         echo y > excluded; echo y > $'a\nb'; echo y > $'\xff'; echo y > '..\y'; mkfifo pipe; truncate -s 1T sparse; chmod 0 locked
-        ln -s /etc/passwd far; ln -s ../outside up; ln -s .git/hooks hooks; ln -s . here; ln -s here/.. sly; echo y > fine"#;
+        ln -s /etc/passwd far; ln -s ../outside up; ln -s .git/hooks hooks; ln -s . here; ln -s here/.. sly; echo y > fine
+        ln -s out/outside through; ln -s here/out around; ln -s onward further; ln -s $'\xff' odd"#;
     let flags = ["--repo", "repo", "--exclude", "excluded", "--patch", "p", "--out", "saved"];
     let done = exec_in(&folder, &flags, script).await.success();
     assert_eq!(done.stdout, "x\nx\n");

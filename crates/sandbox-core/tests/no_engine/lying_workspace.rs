@@ -330,6 +330,19 @@ async fn a_file_that_was_sent_is_no_larger_for_the_workspace_saying_so() {
 }
 
 #[tokio::test]
+async fn a_name_that_is_listed_many_times_counts_once() {
+    let answer = |lane, order: &Value| match order["path"].as_str() {
+        Some("./") => listing(lane, vec![entry("sub", 0o40_755, None); 900]),
+        _ => listing(lane, [entry("pipe", 0o10_644, None)]),
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let out = OutDir::create(folder.path()).unwrap();
+    let save =
+        async |workspace: &Workspace| Baseline::send(workspace, None, &[]).await?.save(&out).await;
+    assert!(against(answer, save).await.unwrap().notes()[0].ends_with(r#": "sub/pipe"."#));
+}
+
+#[tokio::test]
 async fn a_tree_without_end_is_given_up() {
     let answer =
         |lane, _: &_| listing(lane, (0..900).map(|name| entry(&name.to_string(), 0o40_755, None)));

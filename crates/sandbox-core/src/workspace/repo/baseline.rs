@@ -6,6 +6,7 @@ use std::{
     io::{self, BufWriter, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
 
 use super::{
@@ -22,6 +23,9 @@ use crate::{
     text::{shorten, thousands},
     workspace::{Entry, EntryKind, Workspace, entry::Stamp},
 };
+
+/// For comparing all the files. After that the patch is still right, and may be longer than need be.
+const DIFF_TIME: Duration = Duration::from_secs(5);
 
 /// What was sent to a workspace's working directory, against which its changes are found.
 ///
@@ -215,7 +219,9 @@ impl Baseline {
         {
             Some(target) => {
                 write(target.as_bytes())?;
-                (LINK_MODE, names::may_be_a_link(name) && names::link_stays_inside(name, target))
+                let stays_inside = names::link_stays_inside(name, target)
+                    && !self.repo.iter().any(|repo| repo.may_lead_out(target));
+                (LINK_MODE, stays_inside && names::may_be_a_link(name))
             }
             None => (file_mode(entry.mode()), self.fetch(name, room, write).await?),
         };
@@ -271,8 +277,9 @@ fn write_changes(path: &Path, hash: Hash, changes: &[Change]) -> io::Result<Vec<
         .permissions(PermissionsExt::from_mode(0o666))
         .tempfile_in(folder)?;
     let (mut out, mut paths) = (BufWriter::new(partial), Vec::new());
+    let deadline = Instant::now() + DIFF_TIME;
     for (name, old, new) in changes {
-        if patch::write(&mut out, hash, name, old.as_ref(), new.as_ref())? {
+        if patch::write(&mut out, hash, deadline, name, old.as_ref(), new.as_ref())? {
             paths.push(name.into());
         }
     }

@@ -26,7 +26,7 @@ pub(super) fn link_stays_inside(path: &str, target: &str) -> bool {
     let ups = std::iter::from_fn(|| parts.next_if_eq(&"..")).count();
     !target.is_empty()
         && !target.starts_with('/')
-        && !target.contains(|c: char| c.is_control() || c == '\\')
+        && !target.contains(|c: char| c.is_control() || ['\\', char::REPLACEMENT_CHARACTER].contains(&c))
         && ups <= path.matches('/').count()
         && parts.all(|part| part != ".." && !is_git_folder(part))
 }
@@ -54,6 +54,7 @@ mod tests {
             ("link", "here/../b", false),
             ("link", "/etc/passwd", false),
             ("a/link", "../.git/hooks", false),
+            ("link", "not-utf-8-\u{fffd}", false),
         ] {
             assert_eq!(link_stays_inside(path, target), stays, "{target}");
         }

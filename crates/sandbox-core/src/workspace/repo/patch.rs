@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, Read, Write},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use flate2::{Compression, read::ZlibEncoder};
@@ -17,8 +17,6 @@ pub(super) const LINK_MODE: u32 = 0o120_000;
 const MAX_COMPARED_BYTES: u64 = 4 << 20;
 const MAX_COMPARED_LINES: usize = 200_000;
 const PIECE: u64 = 1 << 16;
-/// After this long the patch is still right, and may be longer than it need be.
-const DIFF_TIME: Duration = Duration::from_secs(2);
 const CONTEXT_LINES: usize = 3;
 const BASE85: &[u8; 85] =
     b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
@@ -46,6 +44,7 @@ pub(super) fn file_mode(permissions: u32) -> u32 {
 pub(super) fn write(
     out: &mut impl Write,
     hash: Hash,
+    deadline: Instant,
     path: &str,
     old: Option<&Version>,
     new: Option<&Version>,
@@ -54,8 +53,8 @@ pub(super) fn write(
     if let (Some(old_mode), Some(new_mode)) = modes
         && (old_mode == LINK_MODE) != (new_mode == LINK_MODE)
     {
-        write(out, hash, path, old, None)?;
-        return write(out, hash, path, None, new);
+        write(out, hash, deadline, path, old, None)?;
+        return write(out, hash, deadline, path, None, new);
     }
     let (old_id, new_id) = match hash {
         Hash::Sha1 => (id_of::<Sha1>(old)?, id_of::<Sha1>(new)?),
@@ -82,7 +81,7 @@ pub(super) fn write(
             if size_of(old).max(size_of(new)) <= MAX_COMPARED_BYTES
                 && taken.max(made) <= MAX_COMPARED_LINES
             {
-                write_hunks(out, &read_all(old)?, &read_all(new)?)?;
+                write_hunks(out, &read_all(old)?, &read_all(new)?, deadline)?;
             } else {
                 writeln!(out, "@@ -{},{taken} +{},{made} @@", taken.min(1), made.min(1))?;
                 write_lines(out, b'-', contents_of(old))?;
@@ -169,13 +168,13 @@ fn lines_of(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split_inclusive(|&byte| byte == b'\n')
 }
 
-fn write_hunks(out: &mut impl Write, old: &[u8], new: &[u8]) -> io::Result<()> {
+fn write_hunks(out: &mut impl Write, old: &[u8], new: &[u8], deadline: Instant) -> io::Result<()> {
     let [old, new]: [Vec<_>; 2] = [old, new].map(|text| lines_of(text).collect());
     let steps = capture_diff_slices_deadline(
         Algorithm::Myers,
         &old,
         &new,
-        Some(Instant::now() + DIFF_TIME),
+        Some(deadline),
     );
     // Steps give the lines that they take and make. Where they are is counted here.
     let mut growth = 0_isize;

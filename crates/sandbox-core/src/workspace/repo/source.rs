@@ -12,7 +12,7 @@ use super::{names, patch::Hash};
 use crate::{
     Error, ErrorKind, Exclusions, Message, Setting,
     api::{
-        aliases::is_git_folder,
+        aliases::{is_git_folder, stem},
         exclusions::{GitRules, git_folder, top_of_repository},
         file::MAX_INPUT_FILES,
     },
@@ -60,6 +60,8 @@ pub struct Repo {
     unsent: HashSet<String>,
     /// Folders that no patch can remove, since they hold something unsent or an empty folder.
     lasting: HashSet<String>,
+    /// The names of unsent links and folders, and of the links through those. Any may lead out.
+    ways_out: HashSet<String>,
 }
 
 impl Repo {
@@ -77,8 +79,10 @@ impl Repo {
             left_out: Vec::new(),
             unsent: HashSet::new(),
             lasting: HashSet::new(),
+            ways_out: HashSet::new(),
         };
         repo.list(exclusions)?;
+        repo.follow_ways_out();
         if repo.root.join(".git/HEAD").is_file() && !exclusions.cover("", ".git", true) {
             repo.list_history()?;
         }
@@ -101,7 +105,31 @@ impl Repo {
             })
     }
 
-    fn leave_unsent(&mut self, path: String) {
+    /// Whether a link to `target` could lead out by way of something that the host has. This goes
+    /// by names alone, so it holds whichever other links a patch makes.
+    pub(super) fn may_lead_out(&self, target: &str) -> bool {
+        let mut names = target.split('/').filter(|name| !matches!(*name, "" | "." | ".."));
+        names.any(|name| self.ways_out.contains(&stem(name)))
+    }
+
+    fn follow_ways_out(&mut self) {
+        loop {
+            let links = self.items.iter().filter(
+                |(_, item)| matches!(item, Item::Link { target, .. } if self.may_lead_out(target)),
+            );
+            let (names, known) =
+                (Vec::from_iter(links.map(|(path, _)| last_stem(path))), self.ways_out.len());
+            self.ways_out.extend(names);
+            if self.ways_out.len() == known {
+                return;
+            }
+        }
+    }
+
+    fn leave_unsent(&mut self, path: String, metadata: &Metadata) {
+        if !metadata.is_file() {
+            self.ways_out.insert(last_stem(&path));
+        }
         self.keep_folders_of(&path);
         self.unsent.insert(path);
     }
@@ -125,13 +153,13 @@ impl Repo {
                     || rules.ignore(&self.root.join(&path), is_dir)
                     || exclusions.cover(&top, &path, is_dir)
                 {
-                    self.leave_unsent(path);
+                    self.leave_unsent(path, &metadata);
                     continue;
                 }
                 match self.item(&path, &metadata) {
                     Some(item) => self.items.push((path.clone(), item)),
                     None => {
-                        self.leave_unsent(path.clone());
+                        self.leave_unsent(path.clone(), &metadata);
                         self.left_out.push(path);
                         continue;
                     }
@@ -188,6 +216,10 @@ impl fmt::Debug for Repo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Repo").field("root", &self.root).finish_non_exhaustive()
     }
+}
+
+fn last_stem(path: &str) -> String {
+    stem(path.rsplit('/').next().unwrap_or(path))
 }
 
 fn format_settings(top: &Path) -> String {

@@ -100,7 +100,10 @@ impl<'a> Surveyor<'a> {
         self.found.left_out.push(format!("./{prefix}"));
     }
 
-    async fn look_in(&mut self, mut folder: Folder, entries: Vec<Entry>) -> Result<(), Error> {
+    async fn look_in(&mut self, mut folder: Folder, mut entries: Vec<Entry>) -> Result<(), Error> {
+        // The rules of a folder that was sent cost nothing, so it must not be entered twice.
+        self.entries += entries.len();
+        entries.dedup_by(|one, other| one.name() == other.name());
         let named = |name: &str| entries.iter().find(|entry| entry.name() == name);
         if !folder.prefix.is_empty()
             && !self.was_sent_in(&folder.prefix)
@@ -118,7 +121,6 @@ impl<'a> Surveyor<'a> {
                 folder.rules = folder.rules.with_text(&root.join(&folder.prefix), &text);
             }
         }
-        self.entries += entries.len();
         self.hold(0)?;
         entries.into_iter().try_for_each(|entry| self.look_at(&folder, entry))
     }
