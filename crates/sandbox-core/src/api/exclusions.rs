@@ -31,7 +31,10 @@ impl Exclusions {
             let pattern = pattern.as_ref();
             // A shell completes names so.
             let anchored = if pattern.starts_with("./") { &pattern[1..] } else { pattern };
-            builder.add_line(None, anchored).map_err(|error| bad(pattern, error))?;
+            // Braces are also read as a shell reads them, since to leave too much out is safe.
+            for reading in [anchored, &as_git_reads(anchored)] {
+                builder.add_line(None, reading).map_err(|error| bad(pattern, error))?;
+            }
         }
         Ok(Self(Some(builder.build().map_err(|error| bad("", error))?)))
     }
@@ -94,7 +97,7 @@ impl GitRules {
         let mut builder = GitignoreBuilder::new(folder);
         for line in String::from_utf8_lossy(text).trim_start_matches('\u{feff}').lines() {
             // git passes over a bad pattern too.
-            let _ = builder.add_line(None, line);
+            let _ = builder.add_line(None, &as_git_reads(line));
         }
         let mut rules = self.clone();
         rules.0.extend(builder.build().ok().map(Arc::new));
@@ -108,6 +111,23 @@ impl GitRules {
     }
 }
 
+/// Our matcher takes braces for alternatives, as git does not, and knows no classes by name.
+fn as_git_reads(pattern: &str) -> String {
+    const REWRITTEN: [(&str, &str); 10] = [
+        (r"\{", "{"),
+        (r"\}", "}"),
+        ("{", r"\{"),
+        ("}", r"\}"),
+        ("[:alnum:]", "0-9A-Za-z"),
+        ("[:alpha:]", "A-Za-z"),
+        ("[:digit:]", "0-9"),
+        ("[:lower:]", "a-z"),
+        ("[:upper:]", "A-Z"),
+        ("[:xdigit:]", "0-9A-Fa-f"),
+    ];
+    REWRITTEN.iter().fold(pattern.into(), |pattern, (from, to)| pattern.replace(from, to))
+}
+
 pub(crate) fn top_of_repository(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|above| above.join(".git").exists())
 }
@@ -117,4 +137,45 @@ pub(crate) fn git_folder(top: &Path) -> PathBuf {
     let pointer = fs::read_to_string(top.join(".git")).unwrap_or_default();
     let own = top.join(pointer.strip_prefix("gitdir:").map_or(".git", str::trim));
     own.join(fs::read_to_string(own.join("commondir")).unwrap_or_default().trim())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const FILES: &str = "a b 1 a.b ab {a} {a,b} a,b #a !a d/a d/b d/e/a {{d}}/a";
+    const LINE: &str = r"!?/?((\*\*|d|e|\*|\{\{d\}\})/){0,2}(\*\*|(a|b|\.|\?|\{a\}|\\\{a\\\}|\{a,b\}|\[a-b\]|\[[!^]a\]|\[\[:digit:\]\]|\\[#!]|#){1,2}\*?|\*)/? ?\r?";
+
+    fn git(folder: &Path, arguments: &[&str]) -> String {
+        let output = Command::new("git").args(arguments).current_dir(folder).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    #[test]
+    fn what_is_ignored_is_what_git_ignores() {
+        let folder = tempfile::tempdir().unwrap();
+        let top = folder.path();
+        git(top, &["init", "--quiet"]);
+        for file in FILES.split(' ').map(|file| top.join(file)) {
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, "").unwrap();
+        }
+        proptest!(crate::seeded(), |(lines in prop::collection::vec(LINE, 1..4))| {
+            let text = lines.join("\n") + "\n";
+            fs::write(top.join(".git/rules"), &text).unwrap();
+            let kept = git(top, &["ls-files", "--others", "--exclude-from=.git/rules"]);
+            let rules = GitRules::default().with_text(top, text.as_bytes());
+            for file in FILES.split(' ') {
+                let mut folders = file.match_indices('/').map(|(at, _)| top.join(&file[..at]));
+                let is_ignored = folders.any(|folder| rules.ignore(&folder, true))
+                    || rules.ignore(&top.join(file), false);
+                prop_assert_eq!(is_ignored, !kept.lines().any(|line| line == file), "{}", file);
+            }
+        });
+    }
 }
