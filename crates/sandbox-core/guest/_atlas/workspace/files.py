@@ -54,6 +54,18 @@ def make_parents(path: str) -> None:
         raise failure(errno.ENOTDIR) from None
 
 
+def follow_links(path: str) -> str:
+    try:
+        return os.path.realpath(path)
+    except RecursionError:
+        raise failure(errno.ELOOP) from None
+
+
+def without_last_slash(path: str) -> str:
+    """With a slash after it, a link would stand for the folder that it leads to."""
+    return path.rstrip("/") or "/"
+
+
 def readable_name(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
 
@@ -103,7 +115,7 @@ class Files:
         else:
             mode = S_IMODE(os.fstat(old).st_mode) if mode is None else mode
             os.close(old)
-        path = os.path.realpath(path)
+        path = follow_links(path)
         partial = f"{os.path.dirname(path)}/.partial-{os.urandom(8).hex()}"
         fd = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
         try:
@@ -151,7 +163,10 @@ class Files:
         await channel.reply(**describe(path))
 
     async def rename(self, channel: Channel, path: str, to: str) -> None:
-        os.lstat(path)
+        names_a_folder = path.endswith("/") or to.endswith("/")
+        path, to = without_last_slash(path), without_last_slash(to)
+        if not S_ISDIR(os.lstat(path).st_mode) and names_a_folder:
+            raise failure(errno.ENOTDIR)
         make_parents(to)
         try:
             os.rename(path, to)
@@ -163,6 +178,7 @@ class Files:
 
     async def _move_across(self, path: str, to: str) -> None:
         """Each writable folder is a file system of its own, so this copies and then removes."""
+        check_removable(path)
         partial = f"{os.path.dirname(to) or '.'}/.partial-{os.urandom(8).hex()}"
         try:
             pending = [(path, partial)]
@@ -199,8 +215,7 @@ class Files:
         return ()
 
     async def remove(self, channel: Channel, path: str, with_contents: bool) -> None:
-        # With a slash after it, a link would stand for the folder that it leads to.
-        path = path.rstrip("/") or "/"
+        path = without_last_slash(path)
         if with_contents:
             await remove_tree(path)
         elif S_ISDIR(os.lstat(path).st_mode):
@@ -210,10 +225,14 @@ class Files:
         await channel.reply()
 
 
-async def remove_tree(top: str) -> None:
-    # It could not be removed in the end, and so must not be emptied first.
+def check_removable(top: str) -> None:
+    """What could not be removed in the end must not be emptied or copied first."""
     if os.path.basename(top) in (".", "..") or (os.path.isdir(top) and os.path.ismount(top)):
         raise failure(errno.EBUSY)
+
+
+async def remove_tree(top: str) -> None:
+    check_removable(top)
     pending, count = [(top, False)], 0
     while pending:
         path, is_emptied = pending.pop()
