@@ -14,7 +14,10 @@ use atlas_tests::{
 use sandbox_core::{Request, RunResult, Workspace};
 use sandbox_docker::Docker;
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpListener,
+};
 
 use crate::workspace::MAKE_WHEEL;
 
@@ -296,4 +299,26 @@ async fn bad_flags_are_refused_with_the_cause_and_without_the_value() {
             );
         }
     }
+}
+
+#[tokio::test]
+async fn an_upload_arrives_whole_at_a_site_that_has_finished_sending() {
+    needs_engine!();
+    let site = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let port = site.local_addr().unwrap().port();
+    let code = format!(
+        "for _ in range(20):
+    with connect('CONNECT host.sandbox.internal:{port} HTTP/1.1') as tunnel:
+        while tunnel.recv(4096): pass
+        tunnel.sendall(bytes(100_000))
+time.sleep(2)"
+    );
+    let receive = async {
+        for _ in 0..20 {
+            let (mut stream, mut upload) = (site.accept().await.unwrap().0, Vec::new());
+            stream.shutdown().await.unwrap();
+            assert_eq!(stream.read_to_end(&mut upload).await.unwrap(), 100_000);
+        }
+    };
+    assert!(tokio::join!(run_with(allowing(&[port]), &code), receive).0.ok());
 }

@@ -46,7 +46,7 @@ class Connection:
         self.held: mmap | None = None
         self.unwritten = 0
         self.code_has_finished = self.host_has_finished = self.host_has_closed = False
-        self.is_broken = False
+        self.is_shut = self.is_broken = False
 
     def events(self) -> int:
         is_read = not (self.code_has_finished or self.host_has_closed)
@@ -88,7 +88,9 @@ class Connection:
             count = self._write(memoryview(self.held)[: self.unwritten])
             self.unwritten -= count
             self.held.move(0, count, self.unwritten)
-        if self.host_has_finished and not self.unwritten:
+        # A second try would fail once the code has closed, with its last bytes still unread.
+        if self.host_has_finished and not self.unwritten and not self.is_shut:
+            self.is_shut = True
             try:
                 self.sock.shutdown(SHUT_WR)
             except OSError:
