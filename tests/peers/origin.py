@@ -56,6 +56,8 @@ class Site(http.server.SimpleHTTPRequestHandler):
             body = f"{token} {urllib.parse.quote(token)} {json.dumps(token)}".encode()
             packed = {"Content-Encoding": "gzip"} if "gzip" in seen["accept-encoding"] else {}
             self.reply(gzip.compress(body) if packed else body, 200, token, Seen=token, **packed)
+        elif path == "/escape":
+            self.reply(urllib.parse.quote(token, safe=" ").encode())
         elif path == "/drip":
             self.reply(**{"Content-Length": len(token)})
             for byte in token.encode():

@@ -211,6 +211,8 @@ print(*(issuer(url.rpartition(':')[2]) for url in ['$HTTPS', '$OTHER']))
 basic = 'Basic ' + base64.b64encode(b'ada:' + os.environb[b'TOKEN']).decode()
 for site in ['$HTTPS', '$HTTP']:
     assert get(f'{site}/drip', Authorization=basic).decode() == basic
+    slashed = 'Basic ' + base64.b64encode(b'???' + os.environb[b'TOKEN']).decode()
+    assert b'placeholder' in get(f'{site}/escape', Authorization=slashed)
     assert get(f'{site}/drip', Authorization=bearer).decode() == bearer
     assert get(f'{site}/megabytes?3') == bytes(range(256)) * 4096 * 3
     assert get(f'{site}/until-closed') == b'whole'

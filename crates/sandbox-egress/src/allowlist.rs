@@ -14,7 +14,7 @@ use url::{Host, Url};
 use crate::{
     Refusal,
     resolver::{Resolver, SystemResolver},
-    rule::{Rule, canonical, host_of},
+    rule::{Rule, canonical, host_of, is_local_name},
     upstream::Upstream,
 };
 
@@ -86,19 +86,23 @@ impl Allowlist {
     /// Checks a URL as [`resolve`](Self::resolve) does, and says how to reach it.
     pub async fn route(&self, url: &Url) -> Result<Route, Refusal> {
         let route = self.find_route(url).await;
-        let (host, port) = (url.host_str(), url.port_or_known_default());
-        tracing::debug!(host, port, allowed = route.is_ok(), "checked a destination");
+        // Code or a page chose the host's name, which may therefore hold data or a secret.
+        let is_met =
+            |rule: &&Rule| endpoint(url).is_ok_and(|(host, port)| rule.admits(&host, port));
+        let rule = || self.rules.iter().find(is_met).map(ToString::to_string);
+        tracing::debug!(rule = rule(), allowed = route.is_ok(), "checked a destination");
         route
     }
 
     async fn find_route(&self, url: &Url) -> Result<Route, Refusal> {
-        self.check(url)?;
         let Some(upstream) = self.upstream(url) else {
             return self.resolve(url).await.map(Route::Direct);
         };
         let addresses = match self.resolve(url).await {
             // Behind a proxy, it is usual that no outside name resolves.
-            Err(refusal) if refusal.is_unresolved => Vec::new(),
+            Err(refusal) if refusal.is_unresolved && !url.domain().is_some_and(is_local_name) => {
+                Vec::new()
+            }
             found => found?,
         };
         // To a proxy on another machine, our loopback would mean its own.
@@ -146,14 +150,13 @@ impl Allowlist {
         let found = found.unwrap_or_else(|elapsed| Err(elapsed.into()));
         let found =
             found.map_err(|error| unresolved(format!("its name does not resolve: {error}")))?;
-        let is_local_name = name == "localhost" || name.ends_with(".localhost");
         let (admitted, others): (Vec<_>, Vec<_>) = found
             .iter()
             .map(|address| SocketAddr::new(address.to_canonical(), port))
             .partition(|address| {
                 let ip = address.ip();
                 is_public(ip)
-                    || (is_local_name && ip.is_loopback())
+                    || (is_local_name(name) && ip.is_loopback())
                     || self.admits(&host_of(ip), port)
             });
         match others.first() {
@@ -276,6 +279,8 @@ mod tests {
         let list = Allowlist { upstreams, ..Allowlist::new().allow("127.0.0.1:8000").unwrap() };
         let route = list.route(&"http://127.0.0.1:8000/".parse().unwrap()).await;
         assert!(matches!(route, Ok(Route::Direct(_))));
+        let list = list.allow("app.localhost").unwrap().resolver(Always(Vec::new()));
+        assert!(list.route(&"http://app.localhost./".parse().unwrap()).await.is_err());
     }
 
     #[test]
@@ -286,12 +291,12 @@ mod tests {
         }
     }
 
-    struct Always(IpAddr);
+    struct Always(Vec<IpAddr>);
 
     #[async_trait]
     impl Resolver for Always {
         async fn resolve(&self, _: &str) -> io::Result<Vec<IpAddr>> {
-            Ok(vec![self.0])
+            Ok(self.0.clone())
         }
     }
 
@@ -302,14 +307,14 @@ mod tests {
         let inward = "127.0.0.2 10.0.0.1 172.16.0.1 192.168.0.1 169.254.0.1 100.64.0.1 0.0.0.0 ::1 :: \
                       fe80::1 fd00::1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:7f00:1::";
         for address in inward.split_whitespace() {
-            let allowlist = list("docs.test").resolver(Always(address.parse().unwrap()));
+            let allowlist = list("docs.test").resolver(Always(vec![address.parse().unwrap()]));
             let refusal = allowlist.resolve(&url).await.unwrap_err();
             assert!(
                 allowlist.allow(refusal.allow().unwrap()).unwrap().resolve(&url).await.is_ok(),
                 "{address}"
             );
         }
-        let outward = list("docs.test").resolver(Always([192, 0, 2, 1].into()));
+        let outward = list("docs.test").resolver(Always(vec![[192, 0, 2, 1].into()]));
         assert_eq!(outward.resolve(&url).await.unwrap(), [([192, 0, 2, 1], 80).into()]);
     }
 

@@ -76,6 +76,10 @@ pub(crate) fn canonical(host: Host) -> Option<Host> {
     }
 }
 
+pub(crate) fn is_local_name(name: &str) -> bool {
+    name.trim_end_matches('.').rsplit('.').next() == Some("localhost")
+}
+
 pub(crate) fn host_of(address: IpAddr) -> Host {
     match address {
         IpAddr::V4(address) => Host::Ipv4(address),

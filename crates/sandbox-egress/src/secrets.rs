@@ -5,7 +5,7 @@ use std::fmt;
 use regex::{NoExpand, Regex, RegexBuilder};
 use url::Url;
 
-use crate::{Allowlist, Refusal};
+use crate::{Allowlist, Refusal, rule::is_local_name};
 
 const MAX_VALUE_BYTES: usize = 4096;
 
@@ -79,7 +79,7 @@ impl Secrets {
     /// host was given with a port other than 443.
     pub fn value(&self, name: &str, url: &Url) -> Option<&str> {
         let is_loopback = match url.host()? {
-            url::Host::Domain(name) => name == "localhost" || name.ends_with(".localhost"),
+            url::Host::Domain(name) => is_local_name(name),
             url::Host::Ipv4(address) => address.is_loopback(),
             url::Host::Ipv6(address) => address.is_loopback(),
         };
@@ -123,7 +123,7 @@ fn spellings(value: &str) -> Result<Regex, regex::Error> {
     RegexBuilder::new(&words.join(r"(?:\s|\+|%(?:25)*(?:20|2b))+")).case_insensitive(true).build()
 }
 
-fn spellings_of(c: char) -> String {
+pub(crate) fn spellings_of(c: char) -> String {
     let plain = regex::escape(c.encode_utf8(&mut [0; 4]));
     if c.is_ascii_alphanumeric() {
         return plain;

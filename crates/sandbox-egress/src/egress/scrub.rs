@@ -131,7 +131,8 @@ impl Scrubber {
 mod tests {
     use std::sync::Arc;
 
-    use proptest::prelude::*;
+    use base64::{Engine, prelude::BASE64_STANDARD};
+    use proptest::{prelude::*, sample::select};
 
     use super::{super::swap::Key, *};
     use crate::Secrets;
@@ -173,6 +174,13 @@ mod tests {
         }
     }
 
+    #[test]
+    fn the_longest_value_can_be_sought() {
+        for value in ["?".repeat(4096), "é/".repeat(1365)] {
+            assert_eq!(scrubber(&[&value]).next(value.as_bytes(), true), b"0");
+        }
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(200) })]
 
@@ -183,6 +191,25 @@ mod tests {
             clean.extend(scrubber.next(b"", true));
             prop_assert!(scrubber.hidden.iter().all(|hidden| hidden.sought.find(&clean, 0).is_none()));
             prop_assert_eq!(clean, scrubber.next(parts.concat().as_bytes(), true));
+        }
+
+        #[test]
+        fn basic_credentials_that_a_site_escapes_give_no_bit_of_the_value_away(
+            before in "[?>a]{0,5}",
+            after in "[?>a]{0,5}",
+            values in ["[!-~]{12}", "[!-~]{12}"],
+            escapes in select(vec![[r"\/", "+", r"\u003d"], ["%2F", "%2B", "%3D"], ["/", "&#43;", "="]]),
+        ) {
+            let [one, other] = values.map(|value| {
+                let keys = Key::all_of(&Secrets::new().with("A", "a.test", &value).unwrap().0[0]);
+                let encoded = BASE64_STANDARD.encode([&*before, &value, &after].concat());
+                let reflected = ["/", "+", "="].iter().zip(escapes).fold(encoded, |text, (from, to)| text.replace(from, to));
+                let mut scrubber = Scrubber::new(vec![keys.unwrap().remove(0).encoded], Notes(Arc::new(|_, _| ())));
+                let mut clean: Vec<u8> = reflected.bytes().flat_map(|byte| scrubber.next(&[byte], false)).collect();
+                clean.extend(scrubber.next(b"", true));
+                String::from_utf8(clean).unwrap()
+            });
+            prop_assert_eq!(one, other);
         }
     }
 }

@@ -16,7 +16,12 @@ use super::{
     notes::Notes,
     scrub::{Hidden, Scrubber, Sought},
 };
-use crate::{allowlist::endpoint, rule::Rule, secrets::Secret, server::Failure};
+use crate::{
+    allowlist::endpoint,
+    rule::Rule,
+    secrets::{Secret, spellings_of},
+    server::Failure,
+};
 
 /// A value can be far longer than its placeholder.
 const MAX_PER_REQUEST: usize = 32;
@@ -30,6 +35,8 @@ pub(super) struct Key {
     /// It is the same in every run, so that a file or a transcript that holds it goes on working.
     pub(super) placeholder: String,
     pub(super) hidden: Hidden,
+    /// The same in base64, as Basic credentials have it.
+    pub(super) encoded: Hidden,
     value: String,
 }
 
@@ -39,15 +46,15 @@ impl Key {
         let placeholder = format!("atlas-secret-{name}-placeholder");
         let spellings =
             RegexBuilder::new(secret.spellings.as_str()).case_insensitive(true).build()?;
-        let longest =
-            value.bytes().map(|byte| if byte.is_ascii_alphanumeric() { 1 } else { 7 }).sum();
-        let sought = Sought::Spellings(spellings, longest);
-        let hidden = Hidden { name: name.clone(), sought, shown: placeholder.clone() };
+        let hide = |sought| Hidden { name: name.clone(), sought, shown: placeholder.clone() };
+        let hidden = hide(Sought::Spellings(spellings, longest_spelling(value)));
+        let encoded = hide(in_base64(value)?);
         let key = |rule| Self {
             name: name.clone(),
             rule: loopback::as_host_knows(rule),
             placeholder: placeholder.clone(),
             hidden: hidden.clone(),
+            encoded: encoded.clone(),
             value: value.into(),
         };
         Ok(secret.admitted.rules.iter().map(key).collect())
@@ -60,6 +67,27 @@ impl Key {
         self.rule.admits(&host, port)
             || addresses.contains(&host) && self.rule.admits(&localhost, port)
     }
+}
+
+fn longest_spelling(text: &str) -> usize {
+    text.bytes().map(|byte| if byte.is_ascii_alphanumeric() { 1 } else { 7 }).sum()
+}
+
+/// The code chooses the bytes around a value, and so which of three encodings it has, and whether
+/// there is a `+`, `/` or `=` near it for a site to escape.
+fn in_base64(value: &str) -> Result<Sought, regex::Error> {
+    // The character at each end also has bits of the byte beside the value.
+    let edge = format!("(?:[a-z0-9]|{}|{})?", spellings_of('+'), spellings_of('/'));
+    let (mut patterns, mut longest) = (Vec::new(), 0);
+    for before in 0..3_usize {
+        let encoded = BASE64_STANDARD.encode(" ".repeat(before) + value);
+        let own = &encoded[(8 * before).div_ceil(6)..8 * (before + value.len()) / 6];
+        longest = longest.max(longest_spelling(&format!("/{own}/")));
+        patterns
+            .extend((!own.is_empty()).then(|| String::from_iter(own.chars().map(spellings_of))));
+    }
+    let mut regex = RegexBuilder::new(&format!("{edge}(?:{}){edge}", patterns.join("|")));
+    Ok(Sought::Spellings(regex.case_insensitive(true).unicode(false).build()?, longest))
 }
 
 /// Unless the way to the site `is_private`, the placeholders stay. Gives what cleans the reply.
@@ -106,6 +134,9 @@ pub(super) fn put_values<B>(
         }
         *header = HeaderValue::from_bytes(&text).map_err(|error| failed(&error))?;
         header.set_sensitive(true);
+    }
+    if basic_bytes > 0 {
+        hidden.extend(keys.iter().map(|key| key.encoded.clone()));
     }
     // A compressed reply could not be searched.
     request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
