@@ -5,6 +5,7 @@ import dataclasses
 import datetime
 import inspect
 import pickle
+from functools import partial
 
 import numpy
 import pytest
@@ -112,6 +113,16 @@ def test_values_as_people_have_them_are_sent(sandbox):
 def test_bad_arguments_name_the_cause(sandbox, options, kind, words):
     with pytest.raises(kind, match=words):
         sandbox.run("1", **options)
+
+
+def test_a_sandboxs_defaults_mean_the_same_on_a_server_of_anothers(serve):
+    served = serve("--reuse", "--allow=*.a.test", "--allow=b.test")
+    with served.client(allow=["*.a.test"], max_output_chars=100) as sandbox:
+        assert sandbox.run("1", allow=["c.A.test:443"]).ok
+        for call in (partial(sandbox.run, "1"), sandbox.session, sandbox.workspace):
+            with pytest.raises(InvalidRequestError, match="only narrow"):
+                call(allow=["b.test"])
+        assert sandbox.judge("print('3', ' ' * 5000)", [{"expect": "3"}]).ok
 
 
 def test_files_go_in_and_come_out(sandbox, tmp_path):

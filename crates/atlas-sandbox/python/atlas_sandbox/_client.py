@@ -18,8 +18,8 @@ from ._options import (
     SandboxOptions,
     SessionOptions,
     given,
-    over,
     take_listeners,
+    within,
 )
 from ._own_server import FLAGS, OwnServer
 from ._results import (
@@ -89,12 +89,14 @@ class Client:
         return await self.send_submission(await self.prepare_submission(code, tests, options))
 
     async def prepare_run(self, code: str, options: Options, session: str | None) -> Prepared:
-        fields = over(self.defaults, given(options, RunOptions))
+        fields = within(self.defaults, given(options, RunOptions))
         return await self._prepare(code, fields | ({"session": session} if session else {}))
 
     async def prepare_submission(self, code: str, tests: object, options: Options) -> Prepared:
-        fields = over(self.defaults, given(options, JudgeOptions))
-        fields.pop("mode", None)
+        # To the judge, `max_output_chars` is not what is kept but what may be printed.
+        for_runs = ("mode", "max_output_chars")
+        defaults = {name: it for name, it in self.defaults.items() if name not in for_runs}
+        fields = within(defaults, given(options, JudgeOptions))
         return await self._prepare(code, fields | {"tests": sendable_tests(tests)})
 
     async def _prepare(self, code: str, fields: dict[str, Any]) -> Prepared:

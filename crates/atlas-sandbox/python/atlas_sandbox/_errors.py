@@ -51,7 +51,6 @@ _BY_STATUS = {
     "invalid_request": InvalidRequestError,
     "input_too_large": InputTooLargeError,
     "busy": BusyError,
-    "unauthorized": UnauthorizedError,
     "forbidden": UnauthorizedError,
 }
 

@@ -144,3 +144,23 @@ def over(defaults: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, A
     if "env" in defaults and "env" in options:
         merged["env"] = {**defaults["env"], **options["env"]}
     return merged
+
+
+def within(defaults: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """As `over`, but `allow` may only narrow. A server of another's knows only its own list."""
+    if "allow" in defaults and isinstance(options.get("allow"), list | tuple):
+        for host in options["allow"]:
+            if not any(_covers(str(allowed), str(host)) for allowed in defaults["allow"]):
+                raise InvalidRequestError(
+                    f"`allow` can only narrow that of its sandbox or session, and {host!r} is not "
+                    "in that; add it there"
+                )
+    return over(defaults, options)
+
+
+def _covers(allowed: str, host: str) -> bool:
+    allowed, host = allowed.strip().lower(), host.strip().lower()
+    spellings = [host, *(host.removesuffix(port) for port in (":80", ":443"))]
+    if allowed.startswith("*."):
+        return any(it.endswith(allowed[1:]) for it in spellings)
+    return allowed in spellings

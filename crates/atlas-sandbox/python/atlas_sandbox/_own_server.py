@@ -47,6 +47,7 @@ _UNRESTRICTED = [
     "--ceiling-timeout=86400",
     "--ceiling-memory=1048576",
     "--ceiling-scratch=65536",
+    "--ceiling-output=1099511627776",
     "--ceiling-body=4096",
     "--max-queued=100000",
     "--max-sessions=1024",

@@ -12,7 +12,7 @@ from ._client import Client, Options
 from ._encoding import encode, not_unicode, text_or_bytes
 from ._errors import UnavailableError
 from ._link import Link
-from ._options import ExecOptions, SharedOptions, given, over, take_listeners
+from ._options import ExecOptions, SharedOptions, given, take_listeners, within
 from ._results import CommandResult, Entry, entry_from_json, from_json
 
 Command = str | Sequence[str | os.PathLike[str]]
@@ -50,7 +50,7 @@ class Shell:
         shared = {
             it: client.defaults[it] for it in client.defaults.keys() & {"image", "env", "allow"}
         }
-        body = encode(over(shared, given(options, SharedOptions)))
+        body = encode(within(shared, given(options, SharedOptions)))
         shell = cls(client.link, (await client.link.json("POST", "/v1/workspaces", {}, body))["id"])
         client.link.hold(shell._path, {})
         return shell

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ._client import Client, Options
 from ._errors import InvalidRequestError, UnavailableError
-from ._options import SessionOptions, given, over
+from ._options import SessionOptions, given, within
 from ._results import RunResult
 
 _RESTARTED = "Another server ran this step, as after a restart, so variables and files are gone."
@@ -13,7 +13,7 @@ _RESTARTED = "Another server ran this step, as after a restart, so variables and
 
 class Steps:
     def __init__(self, client: Client, options: Options) -> None:
-        defaults = over(client.defaults, given(options, SessionOptions))
+        defaults = within(client.defaults, given(options, SessionOptions))
         self._client, self._name = replace(client, defaults=defaults), secrets.token_urlsafe(24)
         self._path = f"/v1/sessions/{self._name}"
         self._instance: bytes | None = None

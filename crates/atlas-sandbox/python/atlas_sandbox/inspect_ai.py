@@ -36,6 +36,7 @@ __all__ = ["AtlasConfig", "AtlasSandboxEnvironment"]
 
 _OUR_USER = (None, "user", "65534")
 _NOT_EXECUTABLE = 126
+_MOST_KEPT_CHARS = 10_000_000
 # A sample waits for a place on a shared server, since failing would spoil the eval.
 _BUSY_TIMEOUT_S = 3600
 
@@ -101,7 +102,8 @@ class AtlasSandboxEnvironment(SandboxEnvironment):
             )
         sandbox = _SANDBOXES[config]
         ceilings = (await sandbox.info()).ceilings
-        output = min(SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE, ceilings["max_output_chars"])
+        most = min(ceilings["max_output_chars"], _MOST_KEPT_CHARS)
+        output = min(SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE, most)
         workspace = await sandbox.workspace(
             mem_mb=config.mem_mb, scratch_mb=config.scratch_mb, max_output_chars=int(output)
         )
