@@ -66,6 +66,14 @@ def test_files_go_in_and_come_back(served):
     assert fetched == {"out.txt": b"cba", "in/a.txt": b"abc"}
 
 
+def test_a_file_comes_back_once_and_never_as_it_was_before_a_change(served):
+    reply = send(served, "head -c 9M /dev/zero > a", "bash", fetch_files=["a"] * 50_000)
+    assert len(b64decode(reply.files["a"])) == 9 << 20
+    files = {"a": b64encode(b"old").decode()}
+    reply = send(served, "truncate -s 1G a", "bash", files=files, fetch_files=["a"])
+    assert reply.files == {} and "Files left out" in reply.message
+
+
 def test_what_cannot_be_run_is_no_verdict(served):
     url, request = f"{endpoint(served)}/run_code", {"code": "", "language": "cpp"}
     reply = requests.post(url, json=request).json()

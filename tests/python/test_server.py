@@ -109,6 +109,15 @@ def test_no_request_passes_a_ceiling(serve):
     assert served.send("GET", f"{workspace}/entries?path=.").json() == []
 
 
+def test_a_request_that_is_refused_leaves_no_trace(served):
+    served.run("x = 6", session="kept")
+    assert served.run("1", image="none", session="kept", close=True).status_code == 400
+    assert served.run("x", session="kept", close=True).json()["result"] == 6
+    for env in ({"A=B": ""}, {"A": "x" * (1 << 20)}):
+        assert "`env`" in served.send("POST", "/v1/workspaces", json={"env": env}).json()["error"]
+    assert served.metric("workspaces") == 0
+
+
 def test_a_refusal_that_may_not_have_read_the_body_says_that_the_connection_ends(served):
     for path, headers, length in (
         ("/v1/run", {"Authorization": "Bearer wrong"}, 100),

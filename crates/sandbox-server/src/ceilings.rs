@@ -8,6 +8,9 @@ use crate::settings::{
     CEILING_BODY, CEILING_MEMORY, CEILING_OUTPUT, CEILING_SCRATCH, CEILING_TIMEOUT,
 };
 
+/// No run can keep more of a stream. A higher ceiling is of use to the judge alone.
+const MOST_KEPT_CHARS: usize = 10_000_000;
+
 /// The most that a request may ask for. One that asks for more is refused, and never given less in
 /// silence. No request can set its CPUs or its processes at all.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -26,7 +29,7 @@ impl Default for Ceilings {
             timeout: Duration::from_secs(3600),
             memory_mb: 4096,
             scratch_mb: 2048,
-            output_chars: 10_000_000,
+            output_chars: MOST_KEPT_CHARS,
             body_mb: 128,
         }
     }
@@ -73,6 +76,10 @@ impl Ceilings {
         under((Setting::MEMORY, limits.memory_mb()), (CEILING_MEMORY, self.memory_mb))?;
         under((Setting::SCRATCH, limits.scratch_mb()), (CEILING_SCRATCH, self.scratch_mb))?;
         under((Setting::MAX_OUTPUT, limits.max_output_chars()), (CEILING_OUTPUT, self.output_chars))
+    }
+
+    pub(crate) fn kept_chars(&self) -> usize {
+        self.output_chars.min(MOST_KEPT_CHARS)
     }
 
     pub(crate) fn body_bytes(&self) -> u64 {

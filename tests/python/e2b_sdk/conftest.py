@@ -22,7 +22,7 @@ def variables(served):
 @pytest.fixture(scope="session", autouse=True)
 def server():
     """No test can call the SDK before it has been pointed here."""
-    served = Served(["--e2b", "--jobs=1", "--max-workspaces=32"], {})
+    served = Served(["--e2b", "--jobs=1", "--max-workspaces=32", "--ceiling-output=20000000"], {})
     os.environ.update(variables(served))
     yield served
     served.stop()

@@ -65,6 +65,13 @@ def test_a_wrong_request_is_refused_in_e2bs_form(post, path, body, words):
     assert words in reply.json()["message"]
 
 
+def test_a_form_is_not_held_whole_for_want_of_a_boundary(post):
+    form = {"Content-Type": "multipart/form-data; boundary=b"}
+    for start in (b"", b"--b\r\n"):
+        reply = post("/files?path=a", form, data=start + b"x" * (20 << 20))
+        assert "no part of a file" in reply.json()["message"]
+
+
 def test_a_command_can_be_named_by_its_tag_and_asked_to_end(post):
     start = {"process": {"cmd": "sleep", "args": ["3600"]}, "tag": "mine"}
     body = framed(json.dumps(start).encode())

@@ -16,7 +16,7 @@ use crate::{
         parts::{Caller, Id, Params},
     },
     problem::{Problem, code_of, reply},
-    state::{App, Shared},
+    state::{App, Shared, images::Pools},
 };
 
 #[derive(Deserialize, IntoParams)]
@@ -134,11 +134,24 @@ async fn answer(
     json: JsonRequest,
     adjust: impl FnOnce(Request) -> Request,
 ) -> Reply {
-    let usual = shared.images.for_runs();
-    let named = image.map_or(Ok(usual), |name| shared.images.named(&name));
-    let pools = named.as_ref().map_or(usual, |pools| *pools);
-    let ready = async { named?.warm_up_once().await }.await;
-    // Whatever stops it becomes its own refusal, so that its `id` and its session are kept.
+    let id = json.id().map(ToOwned::to_owned);
+    let answer = match image.map_or(Ok(shared.images.for_runs()), |it| shared.images.named(&it)) {
+        Ok(pools) => answer_in(shared, pools, json, adjust).await,
+        // A session belongs to its image, so none of another's may hear of this.
+        Err(error) if json.is_submission() => Answer::Judged(error.into()),
+        Err(error) => Answer::Run(Box::new(error.into())),
+    };
+    Reply { id, answer: answer.spelled(shared.spelling) }
+}
+
+async fn answer_in(
+    shared: &Shared,
+    pools: &Pools,
+    json: JsonRequest,
+    adjust: impl FnOnce(Request) -> Request,
+) -> Answer {
+    let ready = pools.warm_up_once().await;
+    // Whatever stops it becomes its own refusal, so that its session hears of it.
     let json = json.and_then(|request| {
         ready?;
         shared.ceilings.check(request.limits(pools.sandbox.limits()))?;
@@ -149,5 +162,5 @@ async fn answer(
     if let Some(error) = answer.refusal().filter(|error| code_of(error).is_server_error()) {
         tracing::warn!(image = pools.name, %error, "a request could not be run");
     }
-    Reply { id: json.id().map(ToOwned::to_owned), answer: answer.spelled(shared.spelling) }
+    answer
 }

@@ -117,7 +117,10 @@ async fn open(shared: &Shared, request: WorkspaceRequest) -> Result<OpenWorkspac
     let limits = request.limits(pools.workspaces.limits())?;
     shared.ceilings.check(limits)?;
     let workspace = pools.workspaces.open_with(limits, request.allow.as_deref()).await?;
-    let (id, _) = shared.workspaces.add(workspace, request.env.unwrap_or_default())?;
+    let variables = request.env.unwrap_or_default();
+    // This starts nothing, and refuses the variables that every command would refuse.
+    drop(workspace.python_with(".", variables.clone())?);
+    let (id, _) = shared.workspaces.add(workspace, variables)?;
     Ok(OpenWorkspace {
         id,
         image: pools.name.clone(),

@@ -1,6 +1,9 @@
 //! SandboxFusion's request and reply, to and from ours.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use sandbox_core::{
@@ -12,8 +15,9 @@ use crate::Ceilings;
 
 /// For a request that sets no limit. It is what verl asks for, so the two share warm containers.
 const MEMORY_MB: u64 = 1024;
-/// A caller compares all of stdout, so we keep the most that a run can.
-const OUTPUT_CHARS: usize = 10_000_000;
+/// After one of these notes, a file that the run does not report may still have changed.
+const FILES_LEFT_OUT: [&str; 4] =
+    ["files_over_limit", "files_in_caches", "files_unlisted", "not_files"];
 const SCRIPT: &str = ".run_code.sh";
 /// Python ignores these signals, and `exec` would pass that on.
 const TO_BASH: &str = "import os, signal
@@ -33,7 +37,7 @@ pub(super) struct RunCode {
     #[serde(rename = "memory_limit_MB")]
     memory_limit_mb: Option<f64>,
     files: Option<BTreeMap<String, Option<String>>>,
-    fetch_files: Option<Vec<String>>,
+    fetch_files: Option<BTreeSet<String>>,
 }
 
 fn ten_seconds() -> f64 {
@@ -52,7 +56,7 @@ fn relative(path: &str) -> &str {
 /// A run, and the paths of the files to send back.
 pub(super) struct Job {
     pub(super) request: Request,
-    fetched: Vec<String>,
+    fetched: BTreeSet<String>,
     /// Those of them that were sent, in case the code leaves them as they are.
     sent: BTreeMap<String, String>,
 }
@@ -67,6 +71,7 @@ impl RunCode {
             }
         };
         let (fetched, mut sent) = (self.fetch_files.unwrap_or_default(), BTreeMap::new());
+        let wanted: BTreeSet<_> = fetched.iter().map(|path| relative(path)).collect();
         for (path, contents) in self.files.unwrap_or_default() {
             let Some(contents) = contents else { continue };
             // The original's decoder passes over the line breaks that many encoders add.
@@ -75,7 +80,7 @@ impl RunCode {
             let bytes =
                 bytes.map_err(|error| invalid(format!("{path:.200} is not base64: {error}")))?;
             request = request.files([InputFile::new(relative(&path), bytes)?]);
-            if fetched.iter().any(|wanted| relative(wanted) == relative(&path)) {
+            if wanted.contains(relative(&path)) {
                 sent.insert(relative(&path).to_owned(), contents);
             }
         }
@@ -89,7 +94,8 @@ impl RunCode {
             .timeout(timeout)
             .patient(true)
             .memory_mb(memory_mb.unwrap_or(MEMORY_MB.min(ceilings.memory_mb)))
-            .max_output_chars(OUTPUT_CHARS.min(ceilings.output_chars))
+            // A caller compares all of stdout.
+            .max_output_chars(ceilings.kept_chars())
             .file_contents(!fetched.is_empty());
         ceilings.check(request.limits(usual))?;
         Ok(Job { request, fetched, sent })
@@ -143,10 +149,12 @@ impl Reply {
         if run.stdout_omitted_bytes() > 0 {
             message += &format!(" {} bytes of stdout were left out.", run.stdout_omitted_bytes());
         }
+        let is_all_listed = !run.note_codes().any(|code| FILES_LEFT_OUT.contains(&code));
         let contents = |path: &String| {
+            let unchanged = || job.sent.get(relative(path)).filter(|_| is_all_listed).cloned();
             let made = run.files().iter().find(|file| file.path() == relative(path));
             let made = made.and_then(|file| Some(BASE64_STANDARD.encode(file.contents()?)));
-            Some((path.clone(), made.or_else(|| job.sent.get(relative(path)).cloned())?))
+            Some((path.clone(), made.or_else(unchanged)?))
         };
         Self {
             status: if run.ok() { "Success" } else { "Failed" },

@@ -27,7 +27,7 @@ pub(super) struct CeilingArgs {
     #[arg(long, value_name = "CHARS", default_value_t = 10_000_000, value_parser = above_zero)]
     ceiling_output: u64,
 
-    /// The size of a request, or of a file written to a workspace
+    /// The size of a request, or of a file for a workspace, as it is sent
     #[arg(long, value_name = "MB", default_value_t = 128, value_parser = above_zero)]
     ceiling_body: u64,
 }

@@ -1,6 +1,10 @@
 //! The contents of files, which are streamed both ways and never held.
 
-use std::{io, pin::pin};
+use std::{
+    io,
+    pin::pin,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use async_compression::tokio::bufread::GzipDecoder;
 use axum::{
@@ -30,6 +34,9 @@ use crate::{
     http::{body::Pieces, parts::Params},
     state::App,
 };
+
+/// A form's parser holds all that it reads until it comes to a file's contents.
+const MAX_BYTES_BETWEEN_FILES: usize = 4 << 20;
 
 #[derive(Deserialize)]
 struct Query {
@@ -130,7 +137,7 @@ impl Target {
         let (body, path) = (pin!(body), &self.path);
         let boundary = multer::parse_boundary(text_of(header::CONTENT_TYPE)).ok();
         let written = match (text_of(header::CONTENT_ENCODING), boundary) {
-            ("", Some(boundary)) => return self.receive_form(Multipart::new(body, boundary)).await,
+            ("", Some(boundary)) => return self.receive_form(body, boundary).await,
             ("", None) => self.write(path, StreamReader::new(body)).await?,
             ("gzip", None) => {
                 let mut contents = GzipDecoder::new(StreamReader::new(body));
@@ -142,8 +149,18 @@ impl Target {
         Ok(vec![written])
     }
 
-    async fn receive_form(&self, mut form: Multipart<'_>) -> Result<Vec<Value>, Fault> {
-        let mut written = Vec::new();
+    async fn receive_form(
+        &self,
+        body: impl Stream<Item = io::Result<Bytes>> + Send,
+        boundary: String,
+    ) -> Result<Vec<Value>, Fault> {
+        let held = AtomicUsize::new(0);
+        let bounded =
+            body.map(|piece| match held.fetch_add(piece.as_ref().map_or(0, Bytes::len), Relaxed) {
+                ..=MAX_BYTES_BETWEEN_FILES => piece,
+                _ => Err(io::Error::other("too much of it is no part of a file")),
+            });
+        let (mut form, mut written) = (Multipart::new(bounded, boundary), Vec::new());
         let malformed = |error| Fault::invalid(format!("the form is wrong: {error:.600}"));
         while let Some(field) = form.next_field().await.map_err(malformed)? {
             if field.name() != Some("file") {
@@ -155,7 +172,8 @@ impl Target {
                 (path, true) => path.to_owned(),
                 (_, false) => return Err(Fault::invalid("with several files, leave out `path`")),
             };
-            let contents = StreamReader::new(field.map_err(io::Error::other));
+            let pieces = field.inspect(|_| held.store(0, Relaxed));
+            let contents = StreamReader::new(pieces.map_err(io::Error::other));
             written.push(self.write(&path, contents).await?);
         }
         Ok(written)

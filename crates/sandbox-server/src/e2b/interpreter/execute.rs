@@ -52,7 +52,7 @@ pub(super) async fn execute(
         code: asked.code,
         variables: asked.env_vars.unwrap_or_default(),
         printed: printed.clone(),
-        max_output_chars: shared.ceilings.output_chars,
+        max_output_chars: shared.ceilings.kept_chars(),
         spelling: shared.spelling,
         _room: room,
     };
