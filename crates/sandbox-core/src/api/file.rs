@@ -30,7 +30,9 @@ impl GuestPath {
             "it must be a relative path, without `.` or `..`"
         } else if name.contains(|c: char| c.is_control() || c == '\\') {
             "it has a control character or a backslash"
-        } else if name.len() > MAX_PATH_BYTES || name.split('/').any(|part| part.len() > MAX_NAME_BYTES) {
+        } else if name.len() > MAX_PATH_BYTES
+            || name.split('/').any(|part| part.len() > MAX_NAME_BYTES)
+        {
             "it is too long"
         } else {
             return Ok(Self(name.to_owned()));

@@ -26,7 +26,8 @@ pub(super) fn link_stays_inside(path: &str, target: &str) -> bool {
     let ups = std::iter::from_fn(|| parts.next_if_eq(&"..")).count();
     !target.is_empty()
         && !target.starts_with('/')
-        && !target.contains(|c: char| c.is_control() || ['\\', char::REPLACEMENT_CHARACTER].contains(&c))
+        && !target
+            .contains(|c: char| c.is_control() || ['\\', char::REPLACEMENT_CHARACTER].contains(&c))
         && ups <= path.matches('/').count()
         && parts.all(|part| part != ".." && !is_git_folder(part))
 }

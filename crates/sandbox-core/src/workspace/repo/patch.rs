@@ -170,12 +170,7 @@ fn lines_of(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 fn write_hunks(out: &mut impl Write, old: &[u8], new: &[u8], deadline: Instant) -> io::Result<()> {
     let [old, new]: [Vec<_>; 2] = [old, new].map(|text| lines_of(text).collect());
-    let steps = capture_diff_slices_deadline(
-        Algorithm::Myers,
-        &old,
-        &new,
-        Some(deadline),
-    );
+    let steps = capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(deadline));
     // Steps give the lines that they take and make. Where they are is counted here.
     let mut growth = 0_isize;
     for hunk in group_diff_ops(steps, CONTEXT_LINES) {
