@@ -2,10 +2,11 @@
 
 use std::{fs, time::Duration};
 
-use agent_tools::{Allowlist, Egress, Secrets};
+use agent_tools::Allowlist;
 use anyhow::{Context, Result, ensure};
 use atlas_tests::{cli::Live, memory_kib, origin::Origin};
 use sandbox_core::{Call, Functions, InputFile, Limits, Request};
+use sandbox_egress::{Egress, Secrets};
 use serde_json::json;
 
 use crate::{

@@ -29,7 +29,7 @@ const FILE_BYTES: u64 = 200 << 20;
 async fn checked(workspace: &Workspace, (words, printed): (&[&str], &str)) -> Result<()> {
     let output = workspace.exec(Command::new(words.to_vec())).await?;
     ensure!(
-        output.exit().success() && output.stdout() == printed.as_bytes(),
+        output.exit().ok() && output.stdout() == printed.as_bytes(),
         "wrong answer: {output:?}"
     );
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::{fs, process, time::Duration};
 
-use agent_tools::{Allowlist, Egress};
+use agent_tools::Allowlist;
 use atlas_tests::{
     cli::{self, Live, finish},
     engine::{self, Containers},
@@ -13,6 +13,7 @@ use atlas_tests::{
 };
 use sandbox_core::{Request, RunResult, Workspace};
 use sandbox_docker::Docker;
+use sandbox_egress::Egress;
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},

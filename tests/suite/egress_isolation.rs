@@ -10,12 +10,13 @@ use std::{
     time::Duration,
 };
 
-use agent_tools::{Allowlist, Egress, Resolver, async_trait};
+use agent_tools::{Allowlist, Resolver, async_trait};
 use atlas_tests::{
     cli, engine, eventually, needs_engine,
     web::{Site, Tripwire},
 };
 use sandbox_core::{Request, RunResult, workspace::Command};
+use sandbox_egress::Egress;
 use serde_json::json;
 use tokio::{io::AsyncReadExt, net::TcpListener, time::timeout};
 use wiremock::{Mock, MockServer, ResponseTemplate, matchers::any};

@@ -172,7 +172,7 @@ async fn ubuntus_snap_is_named_and_the_image_is_not_blamed() {
         create["Entrypoint"] = json!(["sh", "-c", fail]);
     });
     let docker = Docker::builder().host(proxy.host()).connect().await.unwrap();
-    let recipe = Recipe::on(plain).file("/opt/new", unique("text"));
+    let recipe = Recipe::based_on(plain).file("/opt/new", unique("text"));
     let for_build = docker.prepare(&recipe.into()).await.unwrap_err();
     assert_eq!(for_build.kind(), ErrorKind::Unconfined);
     for message in [for_build.to_string(), refusal(&proxy).await] {

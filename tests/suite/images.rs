@@ -204,7 +204,7 @@ async fn a_rebuild_runs_every_step_again_and_one_that_fails_keeps_the_old_image(
     let base = needs_variable!("ATLAS_TEST_PLAIN_IMAGE");
     let (engine, check) = (Docker::connect().await.unwrap(), MockServer::builder().start().await);
     let ask = format!("import urllib.request as r; r.urlopen('{}/?{}')", check.uri(), unique("a"));
-    let image = Recipe::on(&base).command(["python3", "-c", &ask]).into();
+    let image = Recipe::based_on(&base).command(["python3", "-c", &ask]).into();
     Mock::given(path("/"))
         .respond_with(ResponseTemplate::new(200))
         .up_to_n_times(2)

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use agent_tools::{Allowlist, Egress, Secrets};
+use agent_tools::Allowlist;
 use atlas_tests::{
     cli::{self, Live, finish},
     engine::{self, docker},
@@ -13,6 +13,7 @@ use atlas_tests::{
     proxy::Proxy,
 };
 use sandbox_core::{Request, RunResult};
+use sandbox_egress::{Egress, Secrets};
 use serde_json::json;
 
 use crate::{

@@ -9,7 +9,7 @@ use atlas_tests::{
 use futures_util::future::join_all;
 use sandbox_core::{
     ErrorKind, Image, Mode, Request, Session, Status,
-    workspace::{Child, Command, CommandOutput, EntryKind, Workspace},
+    workspace::{Child, Command, CommandResult, EntryKind, Workspace},
 };
 use sandbox_docker::Docker;
 use serde_json::{Value, json};
@@ -22,14 +22,14 @@ pub async fn start() -> Workspace {
     engine::workspace(|limits| limits).await.0
 }
 
-pub async fn sh(workspace: &Workspace, script: &str) -> CommandOutput {
+pub async fn sh(workspace: &Workspace, script: &str) -> CommandResult {
     workspace.exec(Command::shell(script)).await.unwrap()
 }
 
 /// Gives what a script printed, which must succeed.
 pub async fn said(workspace: &Workspace, script: &str) -> String {
     let output = sh(workspace, script).await;
-    assert!(output.exit().success(), "{script}: {}", String::from_utf8_lossy(output.stderr()));
+    assert!(output.exit().ok(), "{script}: {}", String::from_utf8_lossy(output.stderr()));
     String::from_utf8(output.stdout().into()).unwrap()
 }
 
@@ -61,7 +61,7 @@ async fn a_command_gets_its_words_folder_variables_and_input_exactly() {
     assert_eq!(said(&workspace, "ls /proc/self/fd").await, "0\n1\n2\n3\n");
 
     let unread = workspace.exec(Command::new(["true"]).stdin(vec![0; 50 << 20])).await.unwrap();
-    assert!(unread.exit().success());
+    assert!(unread.exit().ok());
     let long = format!("cat <<END | wc -c\n{}\nEND", "x".repeat(1 << 20));
     assert_eq!(said(&workspace, &long).await, "1048577\n");
     let many =
@@ -149,7 +149,7 @@ async fn exit_and_the_end_of_output_are_separate() {
     let command = Command::shell(script).timeout(Duration::from_secs(5));
     assert_eq!(workspace.exec(command.clone()).await.unwrap().stdout(), b"early\n");
     let mut child = workspace.spawn(command).await.unwrap();
-    assert!(child.wait().await.unwrap().success());
+    assert!(child.wait().await.unwrap().ok());
 
     let listed = workspace.commands().await.unwrap();
     assert!(
@@ -188,7 +188,7 @@ async fn output_waits_for_a_reader_and_without_one_only_its_end_is_kept() {
         "{}",
         end.len()
     );
-    assert!(again.wait().await.unwrap().success());
+    assert!(again.wait().await.unwrap().ok());
     assert_eq!(workspace.attach(1).await.unwrap_err().errno(), Some(3));
 
     let capped = sh(&workspace, "seq 1000000").await;
@@ -223,7 +223,7 @@ async fn signals_and_a_terminal_work_as_they_do_outside() {
     assert!(counted.unwrap().stdout().ends_with(b"2\r\n"));
     let ended =
         workspace.exec(Command::new(["cat"]).terminal(80, 24).timeout(Duration::from_secs(20)));
-    assert!(ended.await.unwrap().exit().success());
+    assert!(ended.await.unwrap().exit().ok());
 }
 
 #[tokio::test]
@@ -485,7 +485,7 @@ async fn a_pool_has_a_cap_and_gives_each_a_new_container() {
     let image = needs_variable!("ATLAS_TEST_PLAIN_IMAGE");
     let (docker, containers) = Containers::connect(Docker::builder()).await;
     let builder = Workspace::builder().image(Image::named(image)).env("PYTHONHASHSEED", "7");
-    let pool = builder.max_open(1).pool(docker).unwrap();
+    let pool = builder.max_workspaces(1).pool(docker).unwrap();
     pool.warm_up().await.unwrap();
     let warm = containers.running().await;
     let first = pool.open().await.unwrap();

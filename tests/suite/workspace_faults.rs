@@ -121,7 +121,7 @@ async fn a_fork_bomb_leaves_files_and_a_way_back() {
         workspace
             .exec(Command::shell("[ $(pgrep -c bash) = 1 ] && :"))
             .await
-            .is_ok_and(|it| it.exit().success())
+            .is_ok_and(|it| it.exit().ok())
     })
     .await;
 
@@ -167,8 +167,8 @@ async fn commands_that_have_ended_leave_nothing_in_pid_1() {
     for number in 0..1100 {
         let command = Command::new(["true"]).piped_stdin();
         let command = if number % 2 == 0 { command.terminal(80, 24) } else { command };
-        assert!(workspace.spawn(command.clone()).await.unwrap().wait().await.unwrap().success());
-        assert!(workspace.exec(command).await.unwrap().exit().success());
+        assert!(workspace.spawn(command.clone()).await.unwrap().wait().await.unwrap().ok());
+        assert!(workspace.exec(command).await.unwrap().exit().ok());
         assert!(workspace.connect(1).await.is_err_and(|error| error.errno() == Some(111)));
     }
     eventually("only the latest are known", 10, async || {
@@ -200,7 +200,7 @@ time.sleep(900)";
     drop(held);
     let none_is_left = Command::shell("! pgrep -f 'create_serve[r]'");
     eventually("all of it is killed", 10, async || {
-        workspace.exec(none_is_left.clone()).await.is_ok_and(|it| it.exit().success())
+        workspace.exec(none_is_left.clone()).await.is_ok_and(|it| it.exit().ok())
     })
     .await;
 }
@@ -212,9 +212,9 @@ async fn a_command_cannot_lock_the_next_out_of_the_working_directory() {
     workspace.fs().write("a", "here").await.unwrap();
     for folder in [".", "/tmp"] {
         let lock = Command::new(["chmod", "0", "/workspace"]).current_dir(folder);
-        assert!(workspace.exec(lock.clone()).await.unwrap().exit().success());
+        assert!(workspace.exec(lock.clone()).await.unwrap().exit().ok());
         assert_eq!(said(&workspace, "cat a").await, "here");
-        assert!(workspace.exec(lock).await.unwrap().exit().success());
+        assert!(workspace.exec(lock).await.unwrap().exit().ok());
         assert_eq!(workspace.fs().list(".").await.unwrap().len(), 1);
     }
 }

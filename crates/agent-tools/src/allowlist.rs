@@ -2,7 +2,6 @@
 
 use std::{fmt, net::SocketAddr};
 
-use sandbox_core::Message;
 use sandbox_egress::{Refusal, Resolver};
 use url::Url;
 
@@ -43,7 +42,7 @@ impl Allowlist {
         self.0
             .allow_url(url)
             .map(Self)
-            .map_err(|refusal| Error::invalid(explain_refusal(&refusal)).with_source(refusal))
+            .map_err(|refusal| Error::invalid(refusal.explain()).with_source(refusal))
     }
 
     /// Uses a resolver other than the system's.
@@ -85,9 +84,4 @@ impl fmt::Debug for Allowlist {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
-}
-
-/// Says what was refused and why, with the remedy if there is one.
-pub fn explain_refusal(refusal: &Refusal) -> Message {
-    refusal.explain()
 }

@@ -7,7 +7,6 @@ use std::{
         Arc, Mutex,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
-    time::SystemTime,
 };
 
 use sandbox_core::{Message, Spelling};
@@ -66,7 +65,7 @@ impl Context {
         if answer == Approval::YesForSite {
             lock(&self.0.trusted).extend(question.site());
         }
-        let at = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+        let at = format!("{:.0}", jiff::Timestamp::now());
         self.emit(Event::Approval { question, approved: answer.is_yes(), by, at });
         (answer, by)
     }

@@ -51,7 +51,7 @@ mod view;
 mod workspace;
 
 pub use agent::Agent;
-pub use allowlist::{Allowlist, explain_refusal};
+pub use allowlist::Allowlist;
 pub use approval::{Approval, ApproveActions, Approver, Decider, DenyAll, Question};
 pub use async_trait::async_trait;
 pub use browser::TextBrowser;
@@ -65,7 +65,7 @@ pub use model::{Model, OpenAi, OpenAiBuilder, Price};
 pub use outcome::{Ending, Outcome, Usage};
 pub use python::{Code, RunPython, RunPythonBuilder};
 pub use quoted::quoted;
-pub use sandbox_egress::{Egress, Refusal, Resolver, Secrets};
+pub use sandbox_egress::{Refusal, Resolver};
 pub use schemars;
 pub use tool::{Tool, ToolError, ToolOutput};
 pub use toolset::Toolset;

@@ -42,8 +42,10 @@ impl Place {
     /// Gives `None` for Docker.
     pub(crate) fn cluster(&self) -> Result<Option<KubernetesBuilder>, Failure> {
         self.needs_a_cluster("namespace", self.namespace.is_some())?;
-        let builder = Kubernetes::builder().on_wait(|news| terminal::say(news));
-        let builder = self.namespace().into_iter().fold(builder, KubernetesBuilder::namespace);
+        let mut builder = Kubernetes::builder().on_wait(|news| terminal::say(news));
+        if let Some(namespace) = self.namespace() {
+            builder = builder.namespace(namespace);
+        }
         Ok(self.is_a_cluster().then_some(builder))
     }
 
@@ -131,12 +133,24 @@ impl BackendArgs {
             self.place.needs_a_cluster(flag, has_value)?;
         }
         let Some(mut builder) = self.place.cluster()? else { return Ok(None) };
-        builder = given(&self.runtime).fold(builder, KubernetesBuilder::runtime_class);
-        builder = given(&self.registry).fold(builder, KubernetesBuilder::registry);
-        builder = given(&self.pull_secret).fold(builder, KubernetesBuilder::pull_secret);
-        builder = given(&self.toleration).fold(builder, KubernetesBuilder::toleration);
-        builder = self.cpu_request.into_iter().fold(builder, KubernetesBuilder::cpu_request);
-        builder = self.pod_timeout.into_iter().fold(builder, KubernetesBuilder::pod_timeout);
+        if let Some(runtime) = given(&self.runtime).next() {
+            builder = builder.runtime(runtime);
+        }
+        if let Some(registry) = given(&self.registry).next() {
+            builder = builder.registry(registry);
+        }
+        if let Some(cpus) = self.cpu_request {
+            builder = builder.cpu_request(cpus);
+        }
+        if let Some(timeout) = self.pod_timeout {
+            builder = builder.pod_timeout(timeout);
+        }
+        for secret in given(&self.pull_secret) {
+            builder = builder.pull_secret(secret);
+        }
+        for taint in given(&self.toleration) {
+            builder = builder.toleration(taint);
+        }
         for label in given(&self.node_selector) {
             let (name, value) = label.split_once('=').ok_or_else(|| {
                 Failure::input(format_args!("--node-selector is {label:?}; give KEY=VALUE"))

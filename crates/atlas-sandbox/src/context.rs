@@ -50,7 +50,10 @@ impl Context {
                 shown.show(progress);
             }
         });
-        runtime.into_iter().fold(builder, DockerBuilder::runtime)
+        match runtime {
+            Some(runtime) => builder.runtime(runtime),
+            None => builder,
+        }
     }
 
     pub(crate) async fn docker(&self) -> Result<Docker, Failure> {
@@ -85,7 +88,10 @@ impl Context {
         for (name, value) in &args.variables {
             builder = builder.env(name, value);
         }
-        let sandbox = adjust(egress.into_iter().fold(builder, SandboxBuilder::egress)).build()?;
+        if let Some(egress) = egress {
+            builder = builder.egress(egress);
+        }
+        let sandbox = adjust(builder).build()?;
         let closing = sandbox.clone();
         self.on_close(async move { closing.shutdown().await });
         Ok(sandbox)

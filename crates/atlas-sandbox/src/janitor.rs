@@ -18,7 +18,7 @@ use std::{
 
 use sandbox_core::{Error, ErrorKind};
 use sandbox_docker::Docker;
-use sandbox_kubernetes::{Kubernetes, KubernetesBuilder};
+use sandbox_kubernetes::Kubernetes;
 
 const ARGUMENT: &str = "--janitor";
 const OF_A_CLUSTER: &str = "kubernetes";
@@ -114,7 +114,10 @@ async fn sweep_docker(lingers: bool) -> Result<(), Error> {
 }
 
 async fn sweep_cluster(namespace: Option<String>) -> Result<(), Error> {
-    let builder = namespace.into_iter().fold(Kubernetes::builder(), KubernetesBuilder::namespace);
+    let mut builder = Kubernetes::builder();
+    if let Some(namespace) = namespace {
+        builder = builder.namespace(namespace);
+    }
     let cluster = builder.connect().await?;
     for pause in PAUSES_MS {
         tokio::time::sleep(Duration::from_millis(pause)).await;

@@ -1,12 +1,13 @@
 //! The flags that say which hosts code or a browser may reach, and with which secrets.
 
-use std::{env, num::NonZeroU64, path::Path};
+use std::{env, path::Path};
 
-use agent_tools::{Allowlist, Egress, Secrets};
+use agent_tools::Allowlist;
 use clap::Args;
 use sandbox_core::Limits;
+use sandbox_egress::{Egress, Secrets};
 
-use crate::{failure::Failure, text::Reader};
+use crate::{failure::Failure, text::Reader, values::above_zero};
 
 #[derive(Debug, Args)]
 pub(crate) struct AllowArgs {
@@ -60,7 +61,7 @@ pub(crate) struct EgressArgs {
     pub(crate) secrets: SecretArgs,
 
     /// How much one run or workspace may send to those hosts and receive from them
-    #[arg(long, value_name = "MB", default_value_t = Egress::MAX_TRANSFER_MB, value_parser = above_zero, allow_negative_numbers = true)]
+    #[arg(long, value_name = "MB", default_value_t = Egress::DEFAULT_MAX_TRANSFER_MB, value_parser = above_zero, allow_negative_numbers = true)]
     max_transfer: u64,
 }
 
@@ -86,12 +87,11 @@ impl EgressArgs {
         }
         let egress = Egress::new(self.hosts.allowlist()?).max_transfer_mb(self.max_transfer);
         let egress = egress.secrets(secrets)?;
-        Ok(Some(own_authorities().await?.into_iter().try_fold(egress, Egress::trust)?))
+        Ok(Some(match own_authorities().await? {
+            Some(pem) => egress.trust(pem)?,
+            None => egress,
+        }))
     }
-}
-
-pub(crate) fn above_zero(text: &str) -> Result<u64, &'static str> {
-    text.parse().map(NonZeroU64::get).map_err(|_| "give a whole number above 0, without a unit")
 }
 
 /// The certificates that this machine's own clients are told to trust, as PEM.

@@ -53,7 +53,7 @@ pub(crate) fn flag(setting: Setting) -> Option<&'static str> {
         agent::MODEL => "--model",
         agent::MODEL_TIMEOUT => "--model-timeout",
         agent::PRICE => "--price",
-        Setting::TRUST | computer_use::settings::TRUST => "SSL_CERT_FILE",
+        Setting::TRUST => "SSL_CERT_FILE",
         _ => return None,
     })
 }

@@ -9,7 +9,7 @@ use std::{
 use clap::Args;
 use sandbox_core::{
     Error, InputFile, OutDir, Workspace,
-    workspace::{Baseline, ExposedPort, Repo, Report},
+    workspace::{Baseline, Changes, ExposedPort, Repo},
 };
 
 use crate::{failure::Failure, files::FileArgs, terminal};
@@ -27,8 +27,8 @@ pub(crate) struct WorkspaceArgs {
     #[arg(long, value_name = "DIR")]
     pub(crate) out: Option<PathBuf>,
 
-    /// Make a port inside reachable at 127.0.0.1, as the same port or as HOST; may be repeated
-    #[arg(long, value_name = "[HOST:]PORT", value_parser = ports)]
+    /// Make a port inside reachable at 127.0.0.1, as the same port or as HOST_PORT; may be repeated
+    #[arg(long, value_name = "[HOST_PORT:]PORT", value_parser = ports)]
     expose: Vec<(u16, u16)>,
 }
 
@@ -93,7 +93,7 @@ pub(crate) struct Filled {
 }
 
 impl Filled {
-    pub(crate) async fn write_patch(&self) -> Result<Option<Report>, Error> {
+    pub(crate) async fn write_patch(&self) -> Result<Option<Changes>, Error> {
         match &self.patch {
             Some(path) => self.baseline.write_patch(path).await.map(Some),
             None => Ok(None),

@@ -7,14 +7,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use agent_tools::{Credentials, Secrets};
+use agent_tools::Credentials;
 use playwright_rs::{Page, protocol::Dialog};
-use sandbox_core::Message;
+use sandbox_core::{Message, Setting};
 use sandbox_egress::Proxy;
+use sandbox_egress::Secrets;
 use tokio::sync::Notify;
 use url::Url;
 
-use crate::{lock, secrecy, settings::TRUST};
+use crate::{lock, secrecy};
 
 const MAX_NOTICES: usize = 20;
 const MAX_NUMBERS: usize = 100;
@@ -130,7 +131,7 @@ impl Inbox {
             Some(why) => self.shown(&why, 500).into(),
             None if code.contains("CERT_AUTHORITY_INVALID") => {
                 Message::from(format!("its certificate is from an unknown authority ({code})"))
-                    .advise("; {} names one to trust", [TRUST])
+                    .advise("; {} names one to trust", [Setting::TRUST])
             }
             None if code.contains("CERT") => {
                 format!("its certificate is not valid for this host and date ({code})").into()

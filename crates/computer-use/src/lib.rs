@@ -21,8 +21,6 @@
 //! An [`Operator`] puts a model in charge of a [`Browser`], with approvals and masking: by the
 //! `computer` tool, as [`agent`] does, or by function tools. A [`Recorder`] writes a report.
 
-pub mod settings;
-
 mod action;
 mod browser;
 mod downloads;

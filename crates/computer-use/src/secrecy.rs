@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use agent_tools::Secrets;
 use regex::Regex;
+use sandbox_egress::Secrets;
 use serde::Deserialize;
 
 pub(crate) const MASK: &str = "••••••••";

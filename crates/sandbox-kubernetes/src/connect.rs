@@ -55,10 +55,10 @@ pub(crate) async fn client(mut config: Config) -> Result<Client, Fault> {
         let client = if has_proxy { config.try_into() } else { without_delay(&config) };
         client.map_err(|error| causes(&error))
     });
-    let cause = match patiently(LOGIN_TIME, making).await {
-        Some(Ok(Ok(client))) => return Ok(client),
-        Some(Ok(Err(cause))) => cause,
-        _ => format!("it did not finish in {} s", LOGIN_TIME.as_secs()),
+    let cause = match patiently(LOGIN_TIME, making).await.and_then(Result::ok) {
+        Some(Ok(client)) => return Ok(client),
+        Some(Err(cause)) => cause,
+        None => format!("it did not finish in {} s", LOGIN_TIME.as_secs()),
     };
     Err(match program {
         Some(program) => Fault::NoLogin { program, cause },

@@ -103,8 +103,8 @@ impl KubernetesBuilder {
     }
 
     /// Sets the pods' RuntimeClass. Its kernel has to be Linux, which gVisor's is not.
-    pub fn runtime_class(mut self, name: impl Into<String>) -> Self {
-        self.options.runtime_class = Some(name.into());
+    pub fn runtime(mut self, name: impl Into<String>) -> Self {
+        self.options.runtime = Some(name.into());
         self
     }
 

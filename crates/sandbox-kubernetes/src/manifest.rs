@@ -75,7 +75,7 @@ pub(crate) fn pod(
             "initContainers": Vec::from_iter(parts.folder_maker()),
             "containers": [parts.sandbox(), parts.porter()],
             "volumes": parts.volumes(),
-            "runtimeClassName": options.runtime_class,
+            "runtimeClassName": options.runtime,
             "nodeSelector": options.node_selector,
             "tolerations": tolerations?,
             "imagePullSecrets": secrets,

@@ -17,7 +17,7 @@ const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 #[derive(Clone)]
 pub(crate) struct Options {
     pub(crate) registry: String,
-    pub(crate) runtime_class: Option<String>,
+    pub(crate) runtime: Option<String>,
     pub(crate) node_selector: BTreeMap<String, String>,
     pub(crate) tolerations: Vec<String>,
     pub(crate) pull_secrets: Vec<String>,
@@ -31,7 +31,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             registry: DEFAULT_REGISTRY.into(),
-            runtime_class: None,
+            runtime: None,
             node_selector: BTreeMap::new(),
             tolerations: Vec::new(),
             pull_secrets: Vec::new(),

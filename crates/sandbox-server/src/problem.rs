@@ -9,7 +9,7 @@ use sandbox_core::{Error, ErrorKind, Spelling};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-const ENOENT: i32 = 2;
+pub(crate) const ENOENT: i32 = 2;
 
 /// Why a request was not carried out. The refusal of a run has the rest of a result's fields too.
 #[derive(Debug, Serialize, ToSchema)]

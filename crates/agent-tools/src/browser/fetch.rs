@@ -18,9 +18,7 @@ use tokio::time::timeout;
 use url::Url;
 
 use super::page::Page;
-use crate::{
-    Context, Credentials, DeclinedLinks, Error, explain_refusal, http, lock, settings::FOR_MODEL,
-};
+use crate::{Context, Credentials, DeclinedLinks, Error, http, lock, settings::FOR_MODEL};
 
 const MAX_BODY_BYTES: usize = 2 << 20;
 const MAX_REDIRECTS: usize = 10;
@@ -73,7 +71,7 @@ impl Fetcher {
             };
             context.blocked(refusal.clone());
             let Some(pattern) = context.ask_to_allow(&refusal, url.as_str()).await else {
-                let why = explain_refusal(&refusal).spelled(FOR_MODEL);
+                let why = refusal.explain().spelled(FOR_MODEL);
                 return Err(format!("{why}. Only the user can allow more"));
             };
             self.allowlist = self.allowlist.clone().allow(pattern).map_err(|e| e.to_string())?;

@@ -36,7 +36,8 @@ impl Offered {
     /// How long the code may wait for them in one call, approvals included.
     pub(super) fn max_wait(&self) -> Duration {
         let slowest = self.tools.0.0.iter().map(|tool| tool.extra_time()).max();
-        slowest.map_or(Duration::ZERO, |own| Functions::MAX_WAIT + own.min(LONGEST_OWN_TIME))
+        slowest
+            .map_or(Duration::ZERO, |own| Functions::DEFAULT_MAX_WAIT + own.min(LONGEST_OWN_TIME))
     }
 
     /// Answers the calls that `run` makes. A failure that ends an agent's run cancels this one.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use sandbox_core::{
     Setting, Workspace,
-    workspace::{Command, CommandOutput},
+    workspace::{Command, CommandResult},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -112,10 +112,7 @@ impl Tool for Shell {
                 notes.push("`kill -9 -1` ends every other process.".into());
             }
         }
-        Ok(ToolOutput {
-            failed: !output.exit().success(),
-            ..compact(&output, &notes.join(" ")).into()
-        })
+        Ok(ToolOutput { failed: !output.exit().ok(), ..compact(&output, &notes.join(" ")).into() })
     }
 }
 
@@ -130,7 +127,7 @@ struct View<'a> {
     notes: &'a str,
 }
 
-fn compact(output: &CommandOutput, notes: &str) -> String {
+fn compact(output: &CommandResult, notes: &str) -> String {
     let [stdout, stderr] =
         [output.stdout(), output.stderr()].map(|bytes| Screen::of(&String::from_utf8_lossy(bytes)));
     let notes = format!("{notes} {}", if stdout.is_redrawn { REDRAWN } else { "" });

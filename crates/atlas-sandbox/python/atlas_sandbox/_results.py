@@ -225,7 +225,7 @@ class Entry:
     mode: int
     modified: float
     """In seconds since 1970."""
-    target: str | None
+    link_target: str | None
     """Where a link leads."""
 
 

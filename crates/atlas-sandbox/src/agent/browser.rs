@@ -2,9 +2,10 @@
 
 use std::sync::{Arc, Once};
 
-use agent_tools::{Allowlist, Event, Secrets};
+use agent_tools::{Allowlist, Event};
 use computer_use::{Browser, BrowserBuilder, Recorder};
 use sandbox_core::{InputFile, OutDir};
+use sandbox_egress::Secrets;
 
 use crate::{
     context::Context, failure::Failure, reach::own_authorities, spelling::FLAGS, terminal,

@@ -1,6 +1,6 @@
 //! A run's progress on stderr. Untrusted text is indented, so that it cannot pass for a prompt.
 
-use agent_tools::{Event, explain_refusal};
+use agent_tools::Event;
 use serde_json::Value;
 
 use crate::{spelling::FLAGS, terminal::say};
@@ -33,7 +33,7 @@ pub(super) fn event(event: &Event) {
             say(format_args!("  denied: {}", question.action().replace('\n', " ")));
         }
         Event::Blocked { refusal, .. } => {
-            say(format_args!("  blocked: {}", explain_refusal(refusal).spelled(FLAGS)))
+            say(format_args!("  blocked: {}", refusal.explain().spelled(FLAGS)))
         }
         Event::Notice { text, .. } => say(format_args!("  note: {}", text.replace('\n', " "))),
         Event::Retrying { cause, seconds, .. } => {

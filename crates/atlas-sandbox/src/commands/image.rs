@@ -109,7 +109,7 @@ impl BuildImage {
             }
             "server" => server()?,
             "browser" => computer_use::recipe(),
-            name => Recipe::on(name),
+            name => Recipe::based_on(name),
         };
         for name in &self.pip {
             recipe = if name.ends_with(".whl") && !name.contains("://") {

@@ -2,7 +2,7 @@
 
 use std::{future::ready, sync::Arc, time::Duration};
 
-use agent_tools::{Allowlist, Error, ErrorKind, Secrets};
+use agent_tools::{Allowlist, Error, ErrorKind};
 use playwright_rs::{
     LaunchOptions,
     api::IgnoreDefaultArgs,
@@ -11,6 +11,7 @@ use playwright_rs::{
 };
 use sandbox_core::{Backend, InputFile, Message, OutDir, Setting};
 use sandbox_egress::Proxy;
+use sandbox_egress::Secrets;
 
 use super::{
     Browser, Inner,
@@ -22,7 +23,6 @@ use crate::{
     fault::{self, Fault, within},
     inbox::Inbox,
     lock,
-    settings::TRUST,
 };
 
 const START_TIME: Duration = Duration::from_secs(90);
@@ -88,7 +88,8 @@ impl BrowserBuilder {
     /// Trusts the certificate authorities in this PEM text, beside the public ones.
     pub fn trust(mut self, pem: &str) -> Result<Self, Error> {
         if !pem.contains("-----BEGIN CERTIFICATE-----") {
-            let message = Message::about(TRUST, "has no certificate in PEM; export it as Base-64");
+            let message =
+                Message::about(Setting::TRUST, "has no certificate in PEM; export it as Base-64");
             return Err(Error::from_message(ErrorKind::InvalidInput, message));
         }
         self.authorities += pem;

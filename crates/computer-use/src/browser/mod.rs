@@ -8,7 +8,7 @@ mod screen;
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use agent_tools::{Allowlist, Credentials, Error, ErrorKind, Refusal, explain_refusal};
+use agent_tools::{Allowlist, Credentials, Error, ErrorKind, Refusal};
 use futures_util::FutureExt;
 use playwright_rs::{GotoOptions, WaitUntil, protocol::CDPSession};
 use sandbox_core::{Backend, Message};
@@ -73,7 +73,7 @@ impl Browser {
         let heading = format!("cannot open {}: ", inbox.shown(url.as_str(), 200));
         if let Err(refusal) = inbox.proxy.admit(url).await {
             let refusal = inbox.secrets.hide_in(&refusal);
-            return Err(failed(explain_refusal(&refusal).prefixed(heading)).with_source(refusal));
+            return Err(failed(refusal.explain().prefixed(heading)).with_source(refusal));
         }
         let mut screen = self.0.screen.lock().await;
         let prepare = async {

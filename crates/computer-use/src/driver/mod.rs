@@ -18,7 +18,7 @@ use playwright_rs::{
     },
 };
 use sandbox_core::{
-    Backend, Limits, Message,
+    Backend, Limits, Message, Setting,
     workspace::{Command, Listener, Workspace},
 };
 use sandbox_egress::Proxy;
@@ -27,7 +27,6 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub(crate) use self::image::CHROMIUM;
 pub use self::image::recipe;
-use crate::settings::TRUST;
 
 /// Where Chromium finds its proxy, on the container's own loopback.
 pub(crate) const PROXY_PORT: u16 = 3128;
@@ -112,10 +111,11 @@ impl Driver {
     /// Has Chromium trust more authorities, if it has not started yet.
     pub(crate) async fn trust(&self, pem: &str) -> Result<(), Error> {
         let command = Command::new(["python3", "-I", "-c", include_str!("../../guest/trust.py")]);
-        if self.workspace.exec(command.stdin(pem)).await?.exit().success() {
+        if self.workspace.exec(command.stdin(pem)).await?.exit().ok() {
             return Ok(());
         }
-        let message = Message::about(TRUST, "has a broken certificate; export it again, as PEM");
+        let message =
+            Message::about(Setting::TRUST, "has a broken certificate; export it again, as PEM");
         Err(Error::from_message(ErrorKind::InvalidInput, message))
     }
 

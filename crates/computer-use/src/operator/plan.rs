@@ -1,6 +1,7 @@
 //! What a model wants done, worked out: the question for it, and the record that may be kept.
 
-use agent_tools::{Error, ErrorKind, Question, Secrets, quoted};
+use agent_tools::{Error, ErrorKind, Question, quoted};
+use sandbox_egress::Secrets;
 use serde_json::{Value, json};
 use url::Url;
 

@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex};
 
 use agent_tools::{
-    Approval, Context, Credentials, Decider, Error, ErrorKind, Question, Refusal, explain_refusal,
-    quoted, settings::FOR_MODEL,
+    Approval, Context, Credentials, Decider, Error, ErrorKind, Question, Refusal, quoted,
+    settings::FOR_MODEL,
 };
 use tokio::sync::MutexGuard;
 use url::Url;
@@ -190,7 +190,7 @@ impl<'a> Turn<'a> {
                     self.news
                         .push(format!("The user now allows {pattern}; load again what needed it"));
                 }
-                None => self.news.push(explain_refusal(refusal).spelled(FOR_MODEL)),
+                None => self.news.push(refusal.explain().spelled(FOR_MODEL)),
             }
         }
         is_any_allowed

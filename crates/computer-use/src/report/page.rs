@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use agent_tools::{Event, Refusal, Usage, explain_refusal, quoted};
+use agent_tools::{Event, Refusal, Usage, quoted};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sandbox_core::Spelling;
@@ -126,7 +126,7 @@ impl Page {
                 }
                 @if !self.blocked.is_empty() {
                     h2 { "Blocked requests" }
-                    ul { @for refusal in &self.blocked { li { (explain_refusal(refusal).spelled(spelling)) } } }
+                    ul { @for refusal in &self.blocked { li { (refusal.explain().spelled(spelling)) } } }
                 }
             }
         }

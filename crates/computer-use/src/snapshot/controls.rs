@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use agent_tools::Secrets;
+use sandbox_egress::Secrets;
 
 use super::tree::{Node, Tree, collapse};
 use crate::secrecy::shown;

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use agent_tools::Secrets;
+use sandbox_egress::Secrets;
 use serde_json::json;
 
 use super::{controls::Controls, table, too_large, tree::Tree};

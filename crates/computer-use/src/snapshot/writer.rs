@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use agent_tools::Secrets;
+use sandbox_egress::Secrets;
 
 use super::{
     controls::Controls,

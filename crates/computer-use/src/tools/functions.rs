@@ -7,6 +7,7 @@ use agent_tools::{
     settings::FOR_MODEL, untrusted,
 };
 use async_trait::async_trait;
+use sandbox_core::Setting;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
@@ -139,11 +140,7 @@ impl<A: DeserializeOwned + JsonSchema + Into<Call> + Send + 'static> Tool for Fu
             Err(Stop::Declined(action)) => Err(ToolError::declined(action)),
             Err(Stop::Failed(error)) if is_survivable(&error) => {
                 let why = error.message().spelled(FOR_MODEL);
-                if error
-                    .message()
-                    .remedies()
-                    .any(|remedy| remedy.setting() == crate::settings::TRUST)
-                {
+                if error.message().remedies().any(|remedy| remedy.setting() == Setting::TRUST) {
                     context.notice(error.message());
                 }
                 let mut news = turn.news().await.map_err(ToolError::fatal)?;

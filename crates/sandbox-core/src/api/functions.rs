@@ -54,11 +54,11 @@ pub struct Functions {
 
 impl Functions {
     /// The default of [`max_wait`](Self::max_wait).
-    pub const MAX_WAIT: Duration = Duration::from_secs(600);
+    pub const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(600);
 
     /// No functions.
     pub fn new() -> Self {
-        Self { handlers: Vec::new(), max_calls: 10_000, max_wait: Self::MAX_WAIT }
+        Self { handlers: Vec::new(), max_calls: 10_000, max_wait: Self::DEFAULT_MAX_WAIT }
     }
 
     /// Adds a function. The code finds `name` among its globals.

@@ -35,7 +35,7 @@ impl Setting {
     /// How many sessions may be open.
     pub const MAX_SESSIONS: Self = Self("max_sessions");
     /// How many workspaces may be open.
-    pub const MAX_WORKSPACES: Self = Self("max_open");
+    pub const MAX_WORKSPACES: Self = Self("max_workspaces");
     /// When a reused container is retired.
     pub const RUNS_PER_CONTAINER: Self = Self("runs_per_container");
     /// When a session expires.

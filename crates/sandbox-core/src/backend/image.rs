@@ -159,7 +159,7 @@ impl Recipe {
     }
 
     /// An image that the engine has, with Python, and nothing more.
-    pub fn on(image: impl Into<String>) -> Self {
+    pub fn based_on(image: impl Into<String>) -> Self {
         Self(Steps { name: "custom".into(), base: Some(image.into()), ..Steps::default() })
             .with_guest()
     }

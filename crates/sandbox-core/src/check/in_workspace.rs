@@ -9,7 +9,7 @@ use crate::{
     Error, Workspace,
     api::limits::MAX_TIMEOUT,
     text::shorten,
-    workspace::{Command, CommandOutput, Workspaces},
+    workspace::{Command, CommandResult, Workspaces},
 };
 
 pub(super) async fn probe(
@@ -49,7 +49,7 @@ async fn probe_in(
         }
         WorkspaceProof::OutOfMemory => {
             let output = workspace.exec(command(name)).await?;
-            if !output.exit().out_of_memory() || output.exit().success() {
+            if !output.exit().out_of_memory() || output.exit().ok() {
                 return Ok((false, said(&output)));
             }
             let (goes_on, _) = finding(workspace, command("computes")).await?;
@@ -81,14 +81,14 @@ fn call(workspace: &Workspace, name: &str, given: &Value) -> Command {
 
 async fn finding(workspace: &Workspace, command: Command) -> Result<(bool, String), Error> {
     let output = workspace.exec(command).await?;
-    if !output.exit().success() {
+    if !output.exit().ok() {
         return Ok((false, said(&output)));
     }
     let found = workspace.fs().read("finding").await?;
     Ok(serde_json::from_slice(&found).unwrap_or_else(|_| (false, said(&output))))
 }
 
-fn said(output: &CommandOutput) -> String {
+fn said(output: &CommandResult) -> String {
     let stderr = String::from_utf8_lossy(output.stderr());
     let last = shorten(stderr.lines().next_back().unwrap_or_default(), 200);
     format!("the probe ended with {}: {last}", output.exit().code())

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-use super::{capture::CommandOutput, client::Client, command::Command, handle::Workspace};
+use super::{capture::CommandResult, client::Client, command::Command, handle::Workspace};
 use crate::{
     Backend, Error, ErrorKind, Image, Limits, Message, Setting,
     api::{
@@ -43,7 +43,7 @@ impl Workspace {
             gateway: None,
             scratch: Scratch::Executable,
             warm: 1,
-            max_open: 16,
+            max_workspaces: 16,
         }
     }
 }
@@ -58,7 +58,7 @@ pub struct WorkspaceBuilder {
     gateway: Option<Arc<dyn Gateway>>,
     scratch: Scratch,
     warm: usize,
-    max_open: usize,
+    max_workspaces: usize,
 }
 
 impl WorkspaceBuilder {
@@ -97,8 +97,8 @@ impl WorkspaceBuilder {
     }
 
     /// Sets how many of a pool's may be open. One more is [`ErrorKind::Busy`]. The default is 16.
-    pub fn max_open(self, max_open: usize) -> Self {
-        Self { max_open, ..self }
+    pub fn max_workspaces(self, max_workspaces: usize) -> Self {
+        Self { max_workspaces, ..self }
     }
 
     /// Starts one workspace, building its image first if need be.
@@ -116,7 +116,7 @@ impl WorkspaceBuilder {
     /// Makes a pool. No container starts until one is needed.
     pub fn pool(mut self, backend: impl Backend) -> Result<Workspaces, Error> {
         self.complete()?;
-        let places = Arc::new(Semaphore::new(self.max_open));
+        let places = Arc::new(Semaphore::new(self.max_workspaces));
         Ok(self.around(Arc::new(backend), places))
     }
 
@@ -135,7 +135,7 @@ impl WorkspaceBuilder {
         self.limits.validate()?;
         self.environment.validate()?;
         within(Setting::new("warm"), self.warm, 0..=MAX_COUNT, "")?;
-        within(Setting::MAX_WORKSPACES, self.max_open, 1..=MAX_COUNT, "")
+        within(Setting::MAX_WORKSPACES, self.max_workspaces, 1..=MAX_COUNT, "")
     }
 }
 
@@ -175,7 +175,7 @@ impl Purpose for WorkspaceBuilder {
         if has_time {
             let client = Client::new(guest.container.link.lanes.clone(), guest.limits, None);
             let rehearsal =
-                CommandOutput::of(&client, Command::new(["bash", "-c", ":"]).timeout(PATIENCE));
+                CommandResult::of(&client, Command::new(["bash", "-c", ":"]).timeout(PATIENCE));
             patiently(client.patience(), rehearsal).await.transpose()?;
         }
         Ok(())
@@ -207,9 +207,9 @@ impl Workspaces {
         allow: Option<&[String]>,
     ) -> Result<Workspace, Error> {
         limits.validate()?;
-        let max_open = self.settings.max_open;
+        let max_workspaces = self.settings.max_workspaces;
         let place = self.places.clone().try_acquire_owned().map_err(|_| {
-            let message = Message::from(format!("{max_open} workspaces are open; close one"));
+            let message = Message::from(format!("{max_workspaces} workspaces are open; close one"));
             let advised = message.advise(", or raise {}", [Setting::MAX_WORKSPACES]);
             Error::from_message(ErrorKind::Busy, advised)
         })?;

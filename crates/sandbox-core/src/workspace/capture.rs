@@ -17,14 +17,14 @@ use crate::{Error, link::cause::Cause, patience::patiently};
 /// Of each stream, as many bytes are kept as the [limit on output](crate::Limits::max_output_chars)
 /// has characters. Past that it is the head and the tail, around a mark.
 #[derive(Debug, Clone)]
-pub struct CommandOutput {
+pub struct CommandResult {
     exit: Exit,
     stdout: Vec<u8>,
     stderr: Vec<u8>,
     omitted_bytes: u64,
 }
 
-impl CommandOutput {
+impl CommandResult {
     pub(super) async fn of(client: &Client, command: Command) -> Result<Self, Error> {
         let allowed = command.timeout.unwrap_or(client.limits.timeout());
         let mut child = Child::spawn(client, command.foreground()).await?;

@@ -76,7 +76,7 @@ impl Exit {
     }
 
     /// Whether it exited with 0.
-    pub fn success(&self) -> bool {
+    pub fn ok(&self) -> bool {
         self.code() == 0
     }
 

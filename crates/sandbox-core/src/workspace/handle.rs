@@ -6,7 +6,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    capture::CommandOutput,
+    capture::CommandResult,
     child::{Child, CommandInfo},
     client::{self, Client},
     command::Command,
@@ -70,8 +70,8 @@ impl Workspace {
 
     /// Runs a command in the [foreground](Command::foreground), and returns when it exits. What it
     /// leaves running goes on. Dropping the future kills it.
-    pub async fn exec(&self, command: Command) -> Result<CommandOutput, Error> {
-        CommandOutput::of(&self.0.client, command).await
+    pub async fn exec(&self, command: Command) -> Result<CommandResult, Error> {
+        CommandResult::of(&self.0.client, command).await
     }
 
     /// Starts a command. Unless it has a time limit, it may run for as long as the workspace lasts.

@@ -32,7 +32,7 @@ mod ports;
 mod repo;
 
 pub use builder::{WorkspaceBuilder, Workspaces};
-pub use capture::CommandOutput;
+pub use capture::CommandResult;
 pub use child::{Child, ChildOutput, CommandInfo};
 pub use command::Command;
 pub use entry::{Entry, EntryKind};
@@ -40,6 +40,6 @@ pub use exit::Exit;
 pub use fs::{FileReader, Fs};
 pub use handle::Workspace;
 pub use ports::{ExposedPort, Listener};
-pub use repo::{Baseline, Repo, Report};
+pub use repo::{Baseline, Changes, Repo};
 
 pub use crate::link::lane::Lane;

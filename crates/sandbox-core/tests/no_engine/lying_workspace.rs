@@ -204,7 +204,7 @@ async fn a_command_ends_in_bounded_time_whatever_is_said_of_it() {
         .into()
     };
     let output = against(absurd, async |workspace| workspace.exec(command()).await).await.unwrap();
-    assert!(!output.exit().success() && output.exit().notes().is_empty());
+    assert!(!output.exit().ok() && output.exit().notes().is_empty());
 }
 
 #[tokio::test(start_paused = true)]

@@ -53,7 +53,7 @@ pub struct Egress {
 
 impl Egress {
     /// The default of [`max_transfer_mb`](Self::max_transfer_mb).
-    pub const MAX_TRANSFER_MB: u64 = 4096;
+    pub const DEFAULT_MAX_TRANSFER_MB: u64 = 4096;
 
     /// Lets code reach these hosts. It knows this machine's loopback as `host.sandbox.internal`.
     pub fn new(allowlist: impl Into<Allowlist>) -> Self {
@@ -64,7 +64,7 @@ impl Egress {
             keys: Vec::new(),
             authority: None,
             trust: Arc::default(),
-            max_transfer_mb: Self::MAX_TRANSFER_MB,
+            max_transfer_mb: Self::DEFAULT_MAX_TRANSFER_MB,
             idle_timeout: Duration::from_secs(600),
             places: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
         }

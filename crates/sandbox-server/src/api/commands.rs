@@ -99,7 +99,7 @@ pub(crate) struct CommandResult {
 impl CommandResult {
     fn new(exit: &Exit, named: &Named) -> Self {
         Self {
-            ok: exit.success(),
+            ok: exit.ok(),
             exit_code: exit.code(),
             timed_out: exit.timed_out(),
             out_of_memory: exit.out_of_memory(),

@@ -69,7 +69,7 @@ pub(crate) struct Entry {
     /// When it was last written to, in seconds since 1970.
     modified: f64,
     /// Where a link leads.
-    target: Option<String>,
+    link_target: Option<String>,
 }
 
 impl From<workspace::Entry> for Entry {
@@ -85,7 +85,7 @@ impl From<workspace::Entry> for Entry {
             bytes: entry.size(),
             mode: entry.mode(),
             modified: entry.modified().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64(),
-            target: entry.link_target().map(String::from),
+            link_target: entry.link_target().map(String::from),
         }
     }
 }

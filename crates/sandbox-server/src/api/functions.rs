@@ -29,7 +29,8 @@ pub(super) struct FunctionCall<'a> {
 
 /// `names` has commas between them.
 pub(super) fn offered(shared: &Arc<Shared>, names: &str, events: &Events) -> Functions {
-    let mut functions = Functions::new().max_wait(Functions::MAX_WAIT.min(shared.ceilings.timeout));
+    let mut functions =
+        Functions::new().max_wait(Functions::DEFAULT_MAX_WAIT.min(shared.ceilings.timeout));
     for name in names.split_terminator(',') {
         let parts = (shared.clone(), events.clone(), Arc::<str>::from(name));
         functions = functions.with(name, move |call| {

@@ -10,9 +10,7 @@ use axum::{
 use sandbox_core::{Error, ErrorKind, Spelling};
 use serde_json::{Value, json};
 
-use crate::problem::Problem;
-
-pub(super) const ENOENT: i32 = 2;
+use crate::problem::{ENOENT, Problem};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {

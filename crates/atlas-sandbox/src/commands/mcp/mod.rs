@@ -4,10 +4,11 @@ mod config;
 
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
-use agent_tools::{RunPython, RunPythonBuilder, Secrets, Toolset, mcp};
+use agent_tools::{RunPython, Toolset, mcp};
 use clap::{ArgGroup, Args};
 use computer_use::Operator;
 use sandbox_core::{OutDir, workspace::Workspaces};
+use sandbox_egress::Secrets;
 use tokio::sync::{Mutex, OnceCell};
 
 use crate::{
@@ -87,8 +88,10 @@ impl Mcp {
         list().into_iter().try_for_each(|entry| entry.map(drop))?;
         let sandbox = context
             .sandbox(&self.sandbox, |builder| builder.warm(0).session_idle(self.session_idle));
-        let python = RunPython::builder(sandbox.await?).files_from(list).spelling(FLAGS);
-        let python = out.into_iter().fold(python, RunPythonBuilder::out);
+        let mut python = RunPython::builder(sandbox.await?).files_from(list).spelling(FLAGS);
+        if let Some(out) = out {
+            python = python.out(out);
+        }
         mcp::Server::python(python).building(context.build_stage()).serve_stdio().await?;
         Ok(ExitCode::SUCCESS)
     }

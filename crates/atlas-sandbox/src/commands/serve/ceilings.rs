@@ -6,7 +6,10 @@ use clap::Args;
 use sandbox_core::Limits;
 use sandbox_server::Ceilings;
 
-use crate::{failure::Failure, reach::above_zero, values::seconds};
+use crate::{
+    failure::Failure,
+    values::{above_zero, seconds},
+};
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Ceilings, which no request can pass")]

@@ -162,7 +162,7 @@ impl Serve {
         let workspaces = context.workspaces(&self.sandbox, |builder| {
             let builder =
                 builder.image(self.workspace_image.clone()).limits(ceilings.lower(limits));
-            builder.warm(warm).max_open(self.max_workspaces)
+            builder.warm(warm).max_workspaces(self.max_workspaces)
         });
         let names = self.images.iter().map(|name| name.trim()).filter(|name| !name.is_empty());
         let mut builder = Server::builder(sandbox, workspaces.await?)

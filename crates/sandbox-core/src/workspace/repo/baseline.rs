@@ -52,12 +52,12 @@ pub struct Baseline {
 
 /// What was brought back from a workspace, and what was not.
 #[derive(Debug, Clone, Default)]
-pub struct Report {
+pub struct Changes {
     paths: Vec<PathBuf>,
     notes: Vec<String>,
 }
 
-impl Report {
+impl Changes {
     /// The files that a patch changes, or where each file was saved.
     pub fn paths(&self) -> &[PathBuf] {
         &self.paths
@@ -123,7 +123,7 @@ impl Baseline {
 
     /// Saves the files that are new or changed, whether or not git ignores them. None is made
     /// executable, and no link is saved.
-    pub async fn save(&self, out: &OutDir) -> Result<Report, Error> {
+    pub async fn save(&self, out: &OutDir) -> Result<Changes, Error> {
         let mut found = Surveyor::survey(self.workspace.fs(), &self.sent, None).await?;
         let (mut paths, mut room) = (Vec::new(), self.workspace.limits().bytes_out());
         for (path, entry) in found.touched {
@@ -144,7 +144,7 @@ impl Baseline {
         let heading = "Not saved, for being a link, special, unreadable, too large or oddly named";
         let notes =
             [note(heading, &found.left_out), note("Deleted in the workspace", &found.deleted)];
-        Ok(Report { paths, notes: notes.into_iter().flatten().collect() })
+        Ok(Changes { paths, notes: notes.into_iter().flatten().collect() })
     }
 
     /// Writes every change to the repository as a patch for `git apply`, in place of any file at
@@ -152,7 +152,7 @@ impl Baseline {
     /// those that were sent beside the repository.
     ///
     /// It names nothing outside the repository or in `.git`, and makes no link that leads there.
-    pub async fn write_patch(&self, path: &Path) -> Result<Report, Error> {
+    pub async fn write_patch(&self, path: &Path) -> Result<Changes, Error> {
         let repo = self
             .repo
             .as_ref()
@@ -196,7 +196,7 @@ impl Baseline {
                 Error::new(ErrorKind::Io, message).with_source(error)
             })
         });
-        Ok(Report { paths: paths.await?, notes: notes.into_iter().flatten().collect() })
+        Ok(Changes { paths: paths.await?, notes: notes.into_iter().flatten().collect() })
     }
 
     fn original(&self, name: &str) -> Option<Version> {

@@ -11,5 +11,5 @@ mod source;
 mod spool;
 mod survey;
 
-pub use baseline::{Baseline, Report};
+pub use baseline::{Baseline, Changes};
 pub use source::Repo;

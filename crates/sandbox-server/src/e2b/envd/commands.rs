@@ -16,11 +16,12 @@ use super::{
 use crate::{
     e2b::{
         access::{Inside, Sent},
-        fault::{ENOENT, Fault, Kind},
+        fault::{Fault, Kind},
         process::{Config, Process},
         sandbox::{Sandbox, resolve},
     },
     lock,
+    problem::ENOENT,
     state::App,
 };
 

@@ -13,10 +13,13 @@ use sandbox_core::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::e2b::{
-    access::{Inside, Sent},
-    fault::{ENOENT, Fault, Kind},
-    sandbox::{USER, resolve},
+use crate::{
+    e2b::{
+        access::{Inside, Sent},
+        fault::{Fault, Kind},
+        sandbox::{USER, resolve},
+    },
+    problem::ENOENT,
 };
 
 /// A container's user has this number, or in a pod a higher one.

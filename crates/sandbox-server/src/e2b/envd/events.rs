@@ -111,7 +111,7 @@ impl Events {
 
     /// The SDK's exception shows only stderr, so that is where a limit or a refused host is told of.
     async fn end(&self, exit: &Exit) {
-        if !exit.success() && !self.process.has_terminal {
+        if !exit.ok() && !self.process.has_terminal {
             for note in exit.notes() {
                 let line = format!("{OUR_VOICE} {}\n", note.spelled(self.sandbox.spelling));
                 self.send_output(1, line.as_bytes()).await;
@@ -123,7 +123,7 @@ impl Events {
             Some(number) => (-1, format!("signal: {number}")),
             None => (exit.code(), format!("exit status {}", exit.code())),
         };
-        let error = (!exit.success()).then_some(&status);
+        let error = (!exit.ok()).then_some(&status);
         let exited = exit.signal().is_none();
         let end = json!({"exitCode": code, "exited": exited, "status": status, "error": error});
         self.send(json!({"end": end})).await;
