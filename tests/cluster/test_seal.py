@@ -1,6 +1,7 @@
 """Each rule of the seal, and a control without it. The limits and Landlock are among the probes."""
 
 import errno
+import os
 import re
 import socket
 import struct
@@ -46,6 +47,33 @@ print(json.dumps(outcomes()))
     assert outcomes.keys() == EXPECTED.keys()
     for rule, (sealed, control) in outcomes.items():
         assert sealed == EXPECTED[rule][0] and control in EXPECTED[rule][1], (rule, sealed, control)
+
+
+def test_no_random_calls_give_a_socket_that_could_leave(cluster, spec):
+    seconds = int(os.environ.get("ATLAS_FUZZ_SECONDS", 0))
+    code = Path(__file__).with_name("seal_walk.py").read_text()
+    walked = cluster.answer(f"{code}walk(20_000, {seconds})", f"--timeout={seconds + 120}")
+    print(walked)
+    assert "breach" not in walked and walked["tied"] > 500
+    with PlainPod(cluster, spec, f"{code}import json; print(json.dumps(walk(100, 0)))") as control:
+        assert "breach" in control.answer()
+
+
+def test_many_sockets_do_not_cost_the_porter_its_life(cluster):
+    code = """
+import os, socket
+def hoard():
+    held = []
+    try:
+        while len(held) < 1000: held.append(socket.socket())
+    except OSError as error:
+        return error.errno
+    if os.fork() == 0:
+        held.clear()
+        os._exit(hoard())
+    return os.waitstatus_to_exitcode(os.wait()[1])
+hoard()"""
+    assert cluster.answer(code, "--timeout=120", "--memory=1024") == errno.ENFILE
 
 
 def verdict(program, abi, number, *arguments):

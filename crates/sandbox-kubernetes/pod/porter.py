@@ -6,6 +6,7 @@ so the code can neither see it nor signal it. It reads nothing of the code's but
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import os
 import select
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from seal import tied_socket
 
 RECEIVE, SEND, ADD_FD, AND_SEND = 0xC0502100, 0xC0182101, 0x40182103, 2
+# Each takes some kilobytes of the memory of whoever made it, and ours must not run out.
+MAX_SOCKETS = 4096
 
 
 def announce() -> None:
@@ -51,6 +54,8 @@ def answer(listener: int) -> None:
     if kind & 0xF == socket.SOCK_DGRAM and kind & socket.SOCK_NONBLOCK:
         count_lookup()
     try:
+        if count_sockets() >= MAX_SOCKETS:
+            raise OSError(errno.ENFILE, "the pod has too many sockets")
         with tied_socket(kind, protocol) as made:
             # A connection to anywhere else is never answered. This ends the wait in 3 seconds.
             made.setsockopt(socket.IPPROTO_TCP, socket.TCP_SYNCNT, 1)
@@ -60,6 +65,11 @@ def answer(listener: int) -> None:
             )
     except OSError as error:
         fcntl.ioctl(listener, SEND, struct.pack("QqiI", request, 0, -(error.errno or 1), 0))
+
+
+def count_sockets() -> int:
+    with open("/proc/net/sockstat") as table:
+        return int(table.readline().split()[-1])
 
 
 def count_lookup() -> None:
