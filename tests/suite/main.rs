@@ -41,5 +41,6 @@ mod text_browser;
 mod tools_as_functions;
 mod workspace;
 mod workspace_faults;
+mod workspace_files;
 mod workspace_isolation;
 mod workspace_tools;
