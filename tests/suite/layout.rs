@@ -47,6 +47,21 @@ async fn no_library_names_a_flag_or_hides_an_item() {
     }
 }
 
+#[test]
+fn the_core_and_docker_bring_no_server_cluster_client_model_client_or_browser() {
+    let needed_by = |package: &str| {
+        let mut tree = std::process::Command::new(env!("CARGO"));
+        tree.args(["tree", "--offline", "--edges=no-dev", "--prefix=none", "--package", package]);
+        let tree = String::from_utf8(tree.current_dir(path("")).output().unwrap().stdout).unwrap();
+        BTreeSet::from_iter(tree.lines().filter_map(|line| Some(line.split_once(' ')?.0.into())))
+    };
+    let heavy = ["async-openai", "axum", "k8s-openapi", "kube", "playwright-rs", "reqwest", "rmcp"];
+    let heavy = BTreeSet::from(heavy.map(String::from));
+    let (light, whole) = (needed_by("sandbox-docker"), needed_by("atlas-sandbox"));
+    assert!(light.contains("sandbox-core") && light.is_disjoint(&heavy), "{light:?}");
+    assert!(whole.is_superset(&heavy));
+}
+
 fn flatten(tree: &UseTree, mut prefix: ModulePath, paths: &mut Vec<ModulePath>) {
     match tree {
         UseTree::Path(next) => {
