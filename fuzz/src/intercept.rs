@@ -4,7 +4,6 @@
 //! The first byte says how the code speaks. Its bytes and the reply follow, with `~` between them.
 //! `^`, `|` and `$` stand for the secret's host, the other, and the placeholder. In the reply, `$`
 //! is the value.
-#![no_main]
 
 use std::{
     io,
@@ -143,7 +142,7 @@ async fn exchange(how: u8, sent: Vec<u8>, reply: Vec<u8>) {
     tasks.shutdown().await;
 }
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+pub fn check(bytes: &[u8]) {
     let Some((&how, rest)) = bytes.split_first() else { return };
     let mut halves = rest.splitn(2, |&byte| byte == b'~');
     let sent = filled(halves.next().unwrap_or_default(), "atlas-secret-A-placeholder");
@@ -155,4 +154,4 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             filled(halves.next().unwrap_or_default(), VALUE),
         ));
     }
-});
+}

@@ -1,18 +1,16 @@
 //! Any bytes from a workspace go to its calls, and to lanes that are read, written, left unread and
 //! dropped. Each must end, and none may give more than the guest said.
-#![no_main]
-
-mod replay;
 
 use std::time::Duration;
 
-use replay::{Replay, block_on};
 use sandbox_core::workspace::{Command, Lane, Workspace};
 use tokio::{
     io::{self, AsyncReadExt, AsyncWriteExt},
     task::JoinSet,
     time::timeout,
 };
+
+use crate::{block_on, replay::Replay};
 
 /// Gives how much it read.
 async fn use_lane(mut lane: Lane, way: usize) -> u64 {
@@ -43,7 +41,7 @@ async fn call_everything(workspace: Workspace) -> u64 {
     (printed + file.map_or(0, |file| file.len())) as u64
 }
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+pub fn check(bytes: &[u8]) {
     block_on(async {
         let workspace = Workspace::builder().start(&Replay(bytes.into())).await.unwrap();
         let mut users = JoinSet::new();
@@ -60,4 +58,4 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         assert!(read.iter().sum::<u64>() <= bytes.len() as u64);
         workspace.close().await;
     });
-});
+}

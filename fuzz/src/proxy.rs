@@ -1,5 +1,4 @@
 //! Any bytes from a browser go to the proxy. Nothing is allowed, so nothing may be let through.
-#![no_main]
 
 use std::sync::Arc;
 
@@ -15,7 +14,7 @@ fn check_advice(refusal: &Refusal) {
     }
 }
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+pub fn check(bytes: &[u8]) {
     // The runtime has no I/O driver, so an attempt to connect would panic.
     tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(async {
         let (mut browser, lane) = tokio::io::duplex(1 << 20);
@@ -34,4 +33,4 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         proxy.on_refusal(check_advice);
         tokio::join!(proxy.serve(lane), client);
     });
-});
+}

@@ -1,6 +1,7 @@
 //! The project's own tasks. Run `cargo xtask --help`.
 
 mod api;
+mod fuzz;
 mod images;
 mod lab;
 mod python;
@@ -61,6 +62,19 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Build each kind of package from the last commit, and run code with it outside the checkout
+    Packages {
+        /// For pytest
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Fuzz these targets, or all of them, one after another
+    Fuzz {
+        targets: Vec<fuzz::Target>,
+        /// For each
+        #[arg(long, default_value_t = 600)]
+        seconds: u32,
+    },
     /// Run rustfmt, clippy, rustdoc, ruff and mypy, and check the released API
     Lint,
     /// Check that the libraries still have all of their released API
@@ -72,13 +86,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
-    /// Run for a long time with faults mixed in, and check that nothing grows
+    /// Send 1,000,000 requests through every door with faults mixed in, and check that nothing grows
     Soak {
-        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        arguments: Vec<String>,
-    },
-    /// Do the same to a server, with 256 callers
-    SoakServer {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
@@ -103,6 +112,13 @@ fn main() -> Result<()> {
             prepare_rust_tests(&sh)?;
             lab::test(&sh, "tests/cluster", slow, &arguments)
         }
+        Task::Packages { arguments } => {
+            // Each builds in another folder, and so would compile every dependency again.
+            sh.set_var("CARGO_TARGET_DIR", target(&sh).join("packages"));
+            let tools = python::tools(&sh, "lab")?;
+            Ok(outside_cargo(cmd!(sh, "{tools}/pytest tests/packages {arguments...}")).run()?)
+        }
+        Task::Fuzz { targets, seconds } => fuzz::run(&sh, &targets, seconds),
         Task::Lint => lint(&sh),
         Task::Api => api::check(&sh),
         Task::RecordRelease => {
@@ -110,11 +126,15 @@ fn main() -> Result<()> {
             sh.set_var("ATLAS_RECORD_RELEASE", "1");
             rust_tests(&sh, &["--test", "suite", "released::", "--", "--skip", "a_break"])
         }
-        Task::Bench { arguments } => measure(&sh, &invoked_in, "bench", &arguments),
-        Task::Soak { arguments } => measure(&sh, &invoked_in, "soak", &arguments),
-        Task::SoakServer { arguments } => {
-            let python = python_with_release(&sh, &build_release(&sh)?)?;
-            Ok(cmd!(sh, "{python} tests/soak/server.py {arguments...}").run()?)
+        Task::Bench { arguments } => {
+            let (release, python) = prepare_to_measure(&sh, "bench")?;
+            sh.set_var("ATLAS_TEST_PYTHON", python);
+            sh.change_dir(invoked_in);
+            Ok(cmd!(sh, "{release}/bench {arguments...}").run()?)
+        }
+        Task::Soak { arguments } => {
+            let (_, python) = prepare_to_measure(&sh, "soak")?;
+            Ok(cmd!(sh, "{python} tests/soak/main.py {arguments...}").run()?)
         }
     }
 }
@@ -169,46 +189,37 @@ fn all_tests(sh: &Shell, python: &str, with_lint: bool) -> Result<()> {
         Installed::new(sh)
     };
     let (plain_image, wheel) = images::build_while(sh, python, prepare)?;
-    run_rust_tests(sh, &plain_image, &[]).and(wheel.test(sh, &[])).and(wheel.test_e2b(sh, &[]))
+    run_rust_tests(sh, &plain_image, &[])
+        .and(run_rust_tests(sh, &plain_image, &["--doc", "Manual"]))
+        .and(wheel.test(sh, &[]))
+        .and(wheel.test_e2b(sh, &[]))
 }
 
 fn lint(sh: &Shell) -> Result<()> {
     let tools = python::tools(sh, "lint")?;
     cargo(sh).args(["fmt", "--all", "--check"]).run()?;
-    cargo(sh).args(["fmt", "--check", "--manifest-path", "fuzz/Cargo.toml"]).run()?;
     cmd!(sh, "{tools}/ruff check").run()?;
     cmd!(sh, "{tools}/ruff format --check").run()?;
     // The adapters are checked against the real frameworks' types.
     let frameworks = python::tools(sh, "client")?;
     cmd!(sh, "{tools}/mypy --python-executable {frameworks}/python").run()?;
-    cargo(sh).args(["clippy", "--workspace", "--all-targets", "--", "-Dwarnings"]).run()?;
-    // With our versions, the fuzzers need few crates that have not just been checked.
-    sh.copy_file("Cargo.lock", "fuzz/Cargo.lock")?;
-    let fuzz = ["clippy", "--manifest-path", "fuzz/Cargo.toml", "--target-dir"];
-    cargo(sh).args(fuzz).arg(target(sh)).args(["--", "-Dwarnings"]).run()?;
+    let clippy = ["clippy", "--workspace", "--all-targets", "--features=atlas-fuzz/libfuzzer"];
+    cargo(sh).args(clippy).args(["--", "-Dwarnings"]).run()?;
     let doc = ["doc", "--workspace", "--no-deps", "--lib"];
     cargo(sh).args(doc).env("RUSTDOCFLAGS", "-Dwarnings").run()?;
     api::check(sh)
 }
 
-fn build_release(sh: &Shell) -> Result<PathBuf> {
-    cargo(sh).args(["build", "--release", "--workspace", "--bins"]).run()?;
-    Ok(target(sh).join("release"))
-}
-
-/// A Python that imports the client from its source, with the optimised command.
-fn python_with_release(sh: &Shell, release: &Path) -> Result<PathBuf> {
+/// Gives the folder of the optimised programs, and a Python whose client uses the command there.
+fn prepare_to_measure(sh: &Shell, task: &str) -> Result<(PathBuf, PathBuf)> {
+    // The fuzzers would turn on tokio's test clock.
+    cargo(sh)
+        .args(["build", "--release", "--workspace", "--exclude=atlas-fuzz", "--bins"])
+        .run()?;
+    let release = target(sh).join("release");
     sh.set_var("ATLAS_SANDBOX_BINARY", release.join("atlas-sandbox"));
-    sh.set_var("PYTHONPATH", sh.current_dir().join("crates/atlas-sandbox/python"));
-    Ok(python::tools(sh, "bench")?.join("python"))
-}
-
-fn measure(sh: &Shell, invoked_in: &Path, program: &str, arguments: &[String]) -> Result<()> {
-    let release = build_release(sh)?;
-    if program == "bench" {
-        sh.set_var("ATLAS_TEST_PYTHON", python_with_release(sh, &release)?);
-    }
-    let program = release.join(program);
-    sh.change_dir(invoked_in);
-    Ok(cmd!(sh, "{program} {arguments...}").run()?)
+    let folders =
+        ["crates/atlas-sandbox/python", "tests/peers"].map(|it| sh.current_dir().join(it));
+    sh.set_var("PYTHONPATH", std::env::join_paths(folders)?);
+    Ok((release, python::tools(sh, task)?.join("python")))
 }
