@@ -6,6 +6,7 @@ import pytest
 
 import debian
 from atlas_sandbox import Sandbox
+from manual import blocks_run_by
 
 CASES = ["python", "grading", "judge", "sessions", "supervisor"]
 TIME = "--timeout=60"
@@ -54,6 +55,13 @@ def test_python_has_a_workspace_whose_user_has_a_name_and_owns_it(cluster, monke
         done = workspace.exec(script)
         assert done.stdout.split() == ["user", "/home/user", "user", "user", "127.0.0.1"], done
         assert len(cluster.pods()) == 1
+
+
+def test_the_manuals_example_runs(cluster, tmp_path):
+    package = {"PYTHONPATH": str(debian.REPOSITORY / "crates/atlas-sandbox/python")}
+    binary = {"ATLAS_SANDBOX_BINARY": str(cluster.binary)}
+    for block in blocks_run_by("tests/cluster"):
+        block.run(tmp_path, cluster.variables | package | binary)
 
 
 def test_the_browser_runs_an_errand(cluster):

@@ -9,6 +9,11 @@ pub mod proxy;
 pub mod tools;
 pub mod web;
 
+/// The manual's programs. They need an engine, so `cargo xtask test` asks for them by name.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+struct Manual;
+
 use std::{
     path::{Path, PathBuf},
     time::{Duration, Instant},

@@ -10,9 +10,10 @@ import os
 import re
 import sys
 
-import portal
 from mcp import Client, StdioServerParameters
 from mcp.types import TextContent
+
+import portal
 
 
 def ref(page: str, label: str) -> str:

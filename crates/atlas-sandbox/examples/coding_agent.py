@@ -10,9 +10,10 @@ import json
 import os
 import sys
 
-import portal
 from mcp import Client, StdioServerParameters
 from mcp.types import TextContent
+
+import portal
 
 
 async def main(repo: str, out: str) -> None:
