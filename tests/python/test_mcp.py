@@ -39,6 +39,7 @@ async def test_each_client_has_a_session_of_its_own_until_it_leaves(served):
         assert (await run(first, "x * 7"))["result"] == 42
         assert served.metric("sessions") == 2
     await asyncio.to_thread(served.wait_for, sessions=0)
+    assert served.metric("requests_total", route="/mcp", method="DELETE", code="204") == 2
 
 
 async def test_a_cancelled_call_gives_up_its_turn(serve):

@@ -97,7 +97,11 @@ impl Http {
             true => &self.stateless(caller),
             false => &self.with_sessions,
         };
-        let (head, body) = service.handle(request).await.into_parts();
+        let (mut head, body) = service.handle(request).await.into_parts();
+        // The protocol's Python client takes 202 for a failure to end its session.
+        if method == "DELETE" && head.status == http::StatusCode::ACCEPTED {
+            head.status = http::StatusCode::NO_CONTENT;
+        }
         let headers = head.headers.iter();
         let headers =
             headers.filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
