@@ -177,6 +177,17 @@ async fn secrets_stay_out_and_nothing_reaches_beyond_the_repository() {
 }
 
 #[tokio::test]
+async fn what_was_saved_inside_the_repository_is_not_sent_back() {
+    needs_engine!();
+    let folder = with_repo(": > own").await;
+    for is_told in [false, true] {
+        let flags = ["--repo", "repo", "--out", "repo/results"];
+        let done = exec_in(&folder, &flags, "ls; : > new").await.success();
+        assert_eq!((&*done.stdout, done.stderr.contains("is not sent")), ("own\n", is_told));
+    }
+}
+
+#[tokio::test]
 async fn rules_from_outside_the_folder_keep_secrets_out_too() {
     needs_engine!();
     let folder = with_repo(

@@ -27,7 +27,21 @@ pub(crate) struct FileArgs {
 }
 
 impl FileArgs {
-    pub(crate) fn exclusions(&self) -> Result<Exclusions, Error> {
+    /// For a repository, which is sent without what earlier runs saved in it.
+    pub(crate) fn exclusions_in(
+        &self,
+        repo: &Path,
+        out: Option<&Path>,
+    ) -> Result<Exclusions, Error> {
+        let is_used = |out: &&Path| fs::read_dir(out).is_ok_and(|mut all| all.next().is_some());
+        let saved = out.filter(is_used).and_then(|out| pattern_for(out, repo));
+        if saved.is_some() {
+            terminal::say("note: the --out folder is inside --repo, and is not sent.");
+        }
+        Exclusions::new(self.exclude.iter().chain(&saved))
+    }
+
+    fn exclusions(&self) -> Result<Exclusions, Error> {
         Exclusions::new(&self.exclude)
     }
 

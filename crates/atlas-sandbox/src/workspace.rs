@@ -43,9 +43,9 @@ fn ports(text: &str) -> Result<(u16, u16), &'static str> {
 impl WorkspaceArgs {
     /// Finds what is wrong with the user's paths, before any container is started.
     pub(crate) fn open(&self, files: &FileArgs) -> Result<Plan, Error> {
-        let exclusions = files.exclusions()?;
+        let open = |repo| Repo::open(repo, &files.exclusions_in(repo, self.out.as_deref())?);
         Ok(Plan {
-            repo: self.repo.as_ref().map(|path| Repo::open(path, &exclusions)).transpose()?,
+            repo: self.repo.as_deref().map(open).transpose()?,
             files: files.open()?,
             out: self.out.as_ref().map(OutDir::create).transpose()?,
             ports: self.expose.clone(),
