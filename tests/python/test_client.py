@@ -94,6 +94,8 @@ def test_values_as_people_have_them_are_sent(sandbox):
     ("options", "kind", "words"),
     [
         ({"timeout": 1}, TypeError, "did you mean `timeout_s`"),
+        ({"memory": 1}, TypeError, "did you mean `mem_mb`"),
+        ({"repo": "."}, TypeError, "mcp --workspace"),
         ({"timeout_s": 0}, InvalidRequestError, "^`timeout_s` is 0"),
         ({"input": float("nan")}, InvalidRequestError, "finite numbers"),
         ({"input": object()}, InvalidRequestError, "object has no JSON form"),

@@ -74,6 +74,7 @@ class Tally:
 
     def medians(self):
         """Of the second quarter, and of the last."""
+        assert self.quarters[1] and self.quarters[3], "the part was too short to watch"
         return [Usage(*map(statistics.median, zip(*self.quarters[n], strict=True))) for n in (1, 3)]
 
     def row(self, name):

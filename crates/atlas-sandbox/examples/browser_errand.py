@@ -11,7 +11,7 @@ import re
 import sys
 
 from mcp import Client, StdioServerParameters
-from mcp.types import TextContent
+from mcp.types import ElicitRequestParams, ElicitResult, TextContent
 
 import portal
 
@@ -21,12 +21,18 @@ def ref(page: str, label: str) -> str:
     return str(re.findall(rf'\[(e\d+) \w+ "{label}"', page)[0])
 
 
+async def approve(context: object, params: ElicitRequestParams) -> ElicitResult:
+    """The server asks before whatever commits. A real client would put this to its user."""
+    print(params.message)
+    return ElicitResult(action="accept", content={})
+
+
 async def main(out: str) -> None:
     site = f"localhost:{portal.start()}"
-    flags = ["--browser", "--approve=all", f"--out={out}", f"--secret=PASSWORD@{site}"]
+    flags = ["--browser", "--approve=commits", f"--out={out}", f"--secret=PASSWORD@{site}"]
     command, env = ["-m", "atlas_sandbox", "mcp", *flags], os.environ | {"PASSWORD": portal.SECRET}
     server = StdioServerParameters(command=sys.executable, args=command, env=env)
-    async with Client(server) as client:
+    async with Client(server, elicitation_callback=approve) as client:
 
         async def browser(action: str, **arguments: object) -> str:
             reply = await client.call_tool(f"browser_{action}", arguments)

@@ -21,6 +21,8 @@ def main() -> None:
     with Sandbox(cpu_limit_s=1) as sandbox:
         judged = sandbox.judge_many({"code": code, "tests": TESTS} for code in COMPLETIONS.values())
     for name, judgement in zip(COMPLETIONS, judged, strict=True):
+        if judgement.status == "invalid_request":
+            raise ValueError(judgement.error)
         # That verdict is no fault of the code's, so it must not be scored.
         reward = None if judgement.verdict == "no_verdict" else judgement.passed / judgement.total
         print(f"{name}: {judgement.verdict}, reward {reward}")

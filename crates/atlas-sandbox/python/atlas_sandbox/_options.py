@@ -10,6 +10,9 @@ from ._errors import InvalidRequestError
 Compare = Literal["tokens", "lines", "exact"]
 Files = Mapping[str, str | bytes | PathLike[str]] | Iterable[str | PathLike[str]]
 
+# The options whose flags, or names in Rust, do not look like them.
+_KNOWN_AS = {"memory": "mem_mb", "memory_mb": "mem_mb", "jobs": "concurrency"}
+
 
 class SharedOptions(TypedDict, total=False):
     image: str | None
@@ -121,8 +124,10 @@ def given(options: Mapping[str, Any], kind: type) -> dict[str, Any]:
     """Those that are not `None`. One that `kind` does not have is refused."""
     known = kind.__annotations__
     for name in options.keys() - known.keys():
-        close = difflib.get_close_matches(str(name), known, n=1)
+        close = difflib.get_close_matches(_KNOWN_AS.get(name, str(name)), known, n=1)
         remedy = f"did you mean `{close[0]}`?" if close else f"use {', '.join(known)}"
+        if name in ("repo", "patch", "expose"):
+            remedy = "for repositories, patches and ports, start `atlas-sandbox mcp --workspace`"
         raise TypeError(f"there is no option {name!r}; {remedy}")
     if not isinstance(options.get("env") or {}, Mapping):
         raise InvalidRequestError('`env` must be a dict, such as {"NAME": "value"}')

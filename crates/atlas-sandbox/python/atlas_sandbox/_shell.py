@@ -87,6 +87,8 @@ class Shell:
         return bytes(await self.link.send("GET", f"{self._path}/files", query))
 
     async def write(self, path: RemotePath, content: str | bytes) -> None:
+        if isinstance(content, os.PathLike):
+            raise TypeError("`content` is a path; give text, or bytes as from `read_bytes()`")
         try:
             body = content.encode() if isinstance(content, str) else bytes(memoryview(content))
         except UnicodeEncodeError as error:

@@ -54,9 +54,9 @@ impl<P: Approver> Approver for Policy<P> {
             return self.person.approve(question).await;
         }
         let remedy = match question.host() {
-            Some(_) => "--allow would",
+            Some(_) => "--allow would admit the host",
             None if question.is_safety_check() => "only a person can approve it",
-            None => "--approve all would",
+            None => "--approve all would go ahead without asking",
         };
         terminal::say(format_args!("\n{question}\n{}; {remedy}.", self.absence));
         Approval::No

@@ -43,7 +43,10 @@ pub(crate) struct ApprovalArgs {
 
 impl ApprovalArgs {
     pub(crate) fn approver_over_mcp(&self) -> impl Approver {
-        self.policy(AskClient::default(), "The client cannot ask its user")
+        self.policy(
+            AskClient::default(),
+            "The MCP client has no elicitation, and so cannot ask its user",
+        )
     }
 
     fn policy<P>(&self, person: P, absence: &'static str) -> Policy<P> {

@@ -38,7 +38,7 @@ impl Notes {
     pub(super) fn not_replaced(&self, name: &str, place: &str) {
         let text = format!(
             "{name} was sent {place}, where it stays a placeholder. It becomes the secret only in \
-             a header, over HTTPS."
+             a header, over HTTPS or to the user's own machine."
         );
         self.add("secret_not_sent", text);
     }

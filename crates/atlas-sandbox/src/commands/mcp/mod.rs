@@ -54,8 +54,9 @@ pub(crate) struct Mcp {
     #[arg(long, value_name = "SECONDS", default_value = "3600", value_parser = seconds, conflicts_with = "with_more_tools")]
     session_idle: Duration,
 
-    /// Work in a workspace, with its defaults, and add shell, read_file, write_file and edit_file.
-    /// With --repo and --out, changes.patch there is kept up to date
+    /// Work in a workspace (by default `dev`, 600 s, 1024 MB, 512 MB of scratch), and add shell,
+    /// read_file, write_file and edit_file. With --repo and --out, changes.patch there is kept up
+    /// to date
     #[arg(long)]
     workspace: bool,
 

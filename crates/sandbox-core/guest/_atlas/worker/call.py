@@ -65,7 +65,9 @@ def literal(value: Any, depth_left: int) -> str:
         return repr(value)
     base: Any = next((base for base in kind.__mro__ if base in FORMS or base in SCALARS), None)
     if base is None:
-        raise Unsendable("not_plain", kind.__name__)
+        # numpy has a `bool` of its own.
+        is_own = kind.__module__ in ("builtins", "main")
+        raise Unsendable("not_plain", ("" if is_own else f"{kind.__module__}.") + kind.__name__)
     if base in SCALARS:
         return str(base.__repr__(value))
     if not base.__len__(value):
