@@ -63,8 +63,9 @@ pub fn check(bytes: &[u8]) {
     let at = bytes.windows(2).position(|pair| pair == b"\n\n").unwrap_or(bytes.len());
     let (mut head, body) =
         (String::from_utf8_lossy(&bytes[..at]).into_owned(), bytes.get(at + 2..));
-    // Such a request is not whole, and the server rightly waits for the rest.
-    if ["transfer-encoding", TOKEN].iter().any(|word| head.to_lowercase().contains(word)) {
+    // The server rightly waits for the rest of a request in chunks, and hangs up on HTTP/2.
+    let text = String::from_utf8_lossy(bytes).to_lowercase();
+    if ["transfer-encoding", "pri * http/2", TOKEN].iter().any(|word| text.contains(word)) {
         return;
     }
     block_on(async {

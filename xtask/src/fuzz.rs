@@ -45,6 +45,7 @@ fn with_libfuzzer(sh: &Shell, name: &str, seconds: u32) -> Result<()> {
     let seeds = Some(format!("fuzz/seeds/{name}")).filter(|folder| sh.path_exists(folder));
     // There is no unsafe code of ours for a sanitizer to watch, and without one stable Rust will do.
     let run = ["fuzz", "run", "--sanitizer=none", "--codegen-units=16", "--features=libfuzzer"];
-    let limits = [format!("-max_total_time={seconds}"), "-timeout=30".into()];
+    let limits =
+        [format!("-max_total_time={seconds}"), "-timeout=30".into(), "-len_control=0".into()];
     Ok(cargo(sh).args(run).arg(name).arg(corpus).args(seeds).arg("--").args(limits).run()?)
 }
