@@ -30,8 +30,8 @@ def make(dice):
     if dice.random() < 0.8:
         made = [syscall(SOCKET, *words)]
     else:
-        made = (ctypes.c_int * 2)(-1, -1)
-        syscall(SOCKETPAIR, *words, made)
+        pair = (ctypes.c_int * 2)()
+        made = pair if syscall(SOCKETPAIR, *words, pair) == 0 else []
     return [socket.socket(fileno=fd) for fd in made if fd >= 0]
 
 

@@ -11,16 +11,16 @@ import server_parts
 from watch import HEADING, Tally
 
 PARTS = {
-    "library-fresh": (1_000, process_parts.library_fresh),
-    "library": (100_000, process_parts.library),
-    "batch": (100_000, process_parts.batch),
-    "server-fresh": (2_000, server_parts.fresh),
-    "runs": (150_000, server_parts.runs),
-    "judge": (50_000, server_parts.judge),
-    "sessions": (125_000, server_parts.sessions),
-    "workspaces": (300_000, server_parts.workspaces),
-    "egress": (125_000, server_parts.egress),
-    "e2b": (17_000, adapter_parts.e2b),
+    "library-fresh": (500, process_parts.library_fresh),
+    "library": (60_000, process_parts.library),
+    "batch": (60_000, process_parts.batch),
+    "server-fresh": (1_500, server_parts.fresh),
+    "runs": (100_000, server_parts.runs),
+    "judge": (30_000, server_parts.judge),
+    "sessions": (200_000, server_parts.sessions),
+    "workspaces": (440_000, server_parts.workspaces),
+    "egress": (60_000, server_parts.egress),
+    "e2b": (18_000, adapter_parts.e2b),
     "fusion-and-mcp": (30_000, adapter_parts.fusion_and_mcp),
 }
 

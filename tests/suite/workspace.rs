@@ -281,9 +281,7 @@ async fn files_are_exact_and_failures_have_their_errno() {
 
     let chain = "import os; [os.symlink(f'c{n + 1}', f'/tmp/c{n}') for n in range(1500)]";
     said(&workspace, &format!("python3 -c \"{chain}\"; ln -s none/../c0 /tmp/chain")).await;
-    let written = fs.write("/tmp/chain", "").await;
-    // From 3.13, Python follows a chain of any length.
-    assert!(written.is_ok() || written.unwrap_err().errno() == Some(40));
+    assert_eq!(fs.write("/tmp/chain", "").await.unwrap_err().errno(), Some(2));
     said(&workspace, "truncate -s 1T sparse").await;
     assert_eq!(fs.read("sparse").await.unwrap_err().kind(), ErrorKind::InputTooLarge);
 }

@@ -14,7 +14,7 @@ use sandbox_core::workspace::{Command, EntryKind, Workspace};
 
 use crate::workspace::start;
 
-const SEEDS: u64 = 60;
+const SEEDS: u64 = 150;
 const CALLS: usize = 40;
 /// Inside, each is a file system of its own. On the host they are two folders of one.
 const TOPS: [&str; 2] = ["/workspace/top", "/tmp/top"];

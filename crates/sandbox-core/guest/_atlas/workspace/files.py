@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 # A FIFO, or a file with a lease on it, would otherwise keep `open` waiting.
 AT_ONCE = os.O_NONBLOCK | os.O_NOCTTY
 REMOVALS_A_TURN = 256
+# As many as Linux follows, and the file at their end.
+MAX_LINKS = 41
 
 
 def failure(number: int) -> OSError:
@@ -55,10 +57,18 @@ def make_parents(path: str) -> None:
 
 
 def follow_links(path: str) -> str:
-    try:
-        return os.path.realpath(path)
-    except RecursionError:
-        raise failure(errno.ELOOP) from None
+    """Gives the name that `open` would make. `realpath` takes links that lead nowhere as text."""
+    for _ in range(MAX_LINKS):
+        if not os.path.basename(path):
+            raise failure(errno.EISDIR)
+        if not os.path.islink(path):
+            return path
+        path = os.path.join(os.path.dirname(path), os.readlink(path))
+    raise failure(errno.ELOOP)
+
+
+def partial_beside(path: str) -> str:
+    return os.path.join(os.path.dirname(path), f".partial-{os.urandom(8).hex()}")
 
 
 def without_last_slash(path: str) -> str:
@@ -116,7 +126,7 @@ class Files:
             mode = S_IMODE(os.fstat(old).st_mode) if mode is None else mode
             os.close(old)
         path = follow_links(path)
-        partial = f"{os.path.dirname(path)}/.partial-{os.urandom(8).hex()}"
+        partial = partial_beside(path)
         fd = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
         try:
             await self._fill(fd, channel)
@@ -179,7 +189,7 @@ class Files:
     async def _move_across(self, path: str, to: str) -> None:
         """Each writable folder is a file system of its own, so this copies and then removes."""
         check_removable(path)
-        partial = f"{os.path.dirname(to) or '.'}/.partial-{os.urandom(8).hex()}"
+        partial = partial_beside(to)
         try:
             pending = [(path, partial)]
             while pending:
