@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tarfile
 from contextlib import contextmanager
 
 import pytest
@@ -29,11 +28,23 @@ def venv(tmp_path, output):
     return tmp_path / "venv/bin"
 
 
+def unpack(archive, folder):
+    """With an archive's own times, cargo would take an earlier build for this one's."""
+    folder.mkdir(exist_ok=True)
+    subprocess.run(["tar", "-xmf", archive, "-C", folder], check=True)
+
+
 @contextmanager
 def clone(folder):
-    subprocess.run(["git", "clone", "--quiet", ROOT, folder / "clone"], check=True)
-    yield folder / "clone"
-    shutil.rmtree(folder / "clone")
+    """It has no history, since ours may be shallow, and cargo cannot fetch from that."""
+    archive, checkout = folder / "commit.tar", folder / "clone"
+    subprocess.run(["git", "archive", "--output", archive, "HEAD"], cwd=ROOT, check=True)
+    unpack(archive, checkout)
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in (["init", "--quiet"], ["add", "."], [*author, "commit", "-qm", "."]):
+        subprocess.run(["git", *command], cwd=checkout, check=True)
+    yield checkout
+    shutil.rmtree(checkout)
 
 
 def assert_python_works(venv, folder):
@@ -57,7 +68,8 @@ def test_the_wheels_source_archive(tmp_path, venv, output):
     output(venv / "pip", "install", "maturin")
     with clone(tmp_path) as checkout:
         output(venv / "maturin", "sdist", "--out", tmp_path, cwd=checkout)
-    output(venv / "pip", "install", *tmp_path.glob("*.tar.gz"))
+    unpack(*tmp_path.glob("*.tar.gz"), tmp_path / "source")
+    output(venv / "pip", "install", *tmp_path.glob("source/*"))
     assert_python_works(venv, tmp_path)
 
 
@@ -67,8 +79,7 @@ def test_the_crates_archives(tmp_path, output):
         flags = ["--no-verify", "--target-dir", tmp_path, *(f"--package={it}" for it in names)]
         output("cargo", "package", *flags, cwd=checkout)
     for archive in tmp_path.glob("package/*.crate"):
-        with tarfile.open(archive) as crate:
-            crate.extractall(tmp_path / "crates", filter="data")
+        unpack(archive, tmp_path / "crates")
     # The patches stand in for a registry. With our lock and profile, little is compiled again.
     folders = {name: next(tmp_path.glob(f"crates/{name}-[0-9]*")) for name in names}
     patches = [f'{name} = {{ path = "{folder}" }}' for name, folder in folders.items()]

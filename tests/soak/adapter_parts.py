@@ -59,7 +59,9 @@ async def use_fusion(tally, printed):
     bombs = [bomb for bomb in BOMBS if bomb[2] != "bad_result"]
     async with http_client() as http:
         while tally.goes_on():
-            is_fault = one_in(300)
+            # A flood makes a reply of 10 MB, and the allocator keeps the room of the worst moment.
+            # With many of them, that moment comes early.
+            is_fault = one_in(20)
             n, (code, seconds, _) = tally.count(is_fault), random.choice(bombs)
             code, seconds = (code, seconds) if is_fault else ("", 60)
             request = {"code": f"print(input(), flush=True)\n{code}", "language": "python"}

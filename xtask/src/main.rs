@@ -113,9 +113,9 @@ fn main() -> Result<()> {
             lab::test(&sh, "tests/cluster", slow, &arguments)
         }
         Task::Packages { arguments } => {
+            let tools = python::tools(&sh, "lab")?;
             // Each builds in another folder, and so would compile every dependency again.
             sh.set_var("CARGO_TARGET_DIR", target(&sh).join("packages"));
-            let tools = python::tools(&sh, "lab")?;
             Ok(outside_cargo(cmd!(sh, "{tools}/pytest tests/packages {arguments...}")).run()?)
         }
         Task::Fuzz { targets, seconds } => fuzz::run(&sh, &targets, seconds),
