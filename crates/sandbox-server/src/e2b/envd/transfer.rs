@@ -158,10 +158,16 @@ impl Target {
         let bounded =
             body.map(|piece| match held.fetch_add(piece.as_ref().map_or(0, Bytes::len), Relaxed) {
                 ..=MAX_BYTES_BETWEEN_FILES => piece,
-                _ => Err(io::Error::other("too much of it is no part of a file")),
+                _ => Err(io::Error::other("over 4 MiB is no part of a file; check its boundary")),
             });
         let (mut form, mut written) = (Multipart::new(bounded, boundary), Vec::new());
-        let malformed = |error| Fault::invalid(format!("the form is wrong: {error:.600}"));
+        let malformed = |error| {
+            let cause = match error {
+                multer::Error::StreamReadFailed(cause) => cause.to_string(),
+                error => error.to_string(),
+            };
+            Fault::invalid(format!("the form is wrong: {cause:.600}"))
+        };
         while let Some(field) = form.next_field().await.map_err(malformed)? {
             if field.name() != Some("file") {
                 continue;
