@@ -122,8 +122,9 @@ def test_a_sandboxs_defaults_mean_the_same_on_a_server_of_anothers(serve):
     with served.client(allow=["*.a.test"], max_output_chars=100) as sandbox:
         assert sandbox.run("1", allow=["c.A.test:443"]).ok
         for call in (partial(sandbox.run, "1"), sandbox.session, sandbox.workspace):
-            with pytest.raises(InvalidRequestError, match="only narrow"):
-                call(allow=["b.test"])
+            for hosts in (["b.test"], {"b.test"}, numpy.array(["b.test"])):
+                with pytest.raises(InvalidRequestError, match="only narrow"):
+                    call(allow=hosts)
         assert sandbox.judge("print('3', ' ' * 5000)", [{"expect": "3"}]).ok
 
 

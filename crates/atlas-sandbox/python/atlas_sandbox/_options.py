@@ -1,7 +1,7 @@
 """The keyword arguments of each call. Most are the fields of a `batch` line, by the same names."""
 
 import difflib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, TypedDict
 
@@ -153,8 +153,10 @@ def over(defaults: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, A
 
 def within(defaults: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
     """As `over`, but `allow` may only narrow. A server of another's knows only its own list."""
-    if "allow" in defaults and isinstance(options.get("allow"), list | tuple):
-        for host in options["allow"]:
+    hosts = options.get("allow")
+    # A set or an array goes as a list too. The server refuses what does not.
+    if "allow" in defaults and isinstance(hosts, Collection) and not isinstance(hosts, str):
+        for host in hosts:
             if not any(_covers(str(allowed), str(host)) for allowed in defaults["allow"]):
                 raise InvalidRequestError(
                     f"`allow` can only narrow that of its sandbox or session, and {host!r} is not "
