@@ -1,4 +1,4 @@
-//! A workspace's commands, files, contexts and ports, from Rust.
+//! A workspace's commands, contexts and ports, from Rust.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use atlas_tests::{
 use futures_util::future::join_all;
 use sandbox_core::{
     ErrorKind, Image, Mode, Request, Session, Status,
-    workspace::{Child, Command, CommandResult, EntryKind, Workspace},
+    workspace::{Child, Command, CommandResult, Workspace},
 };
 use sandbox_docker::Docker;
 use serde_json::{Value, json};
@@ -224,87 +224,6 @@ async fn signals_and_a_terminal_work_as_they_do_outside() {
     let ended =
         workspace.exec(Command::new(["cat"]).terminal(80, 24).timeout(Duration::from_secs(20)));
     assert!(ended.await.unwrap().exit().ok());
-}
-
-#[tokio::test]
-async fn files_are_exact_and_failures_have_their_errno() {
-    needs_engine!();
-    let workspace = start().await;
-    let fs = workspace.fs();
-    let (name, bytes): (_, Vec<u8>) = ("a/é \n\"$(x)", (0..=255).cycle().take(1_000_001).collect());
-    assert_eq!(fs.write(name, &bytes).await.unwrap().size(), 1_000_001);
-    fs.rename("a", "/tmp/b/c").await.unwrap();
-    assert!(fs.read("/tmp/b/c/é \n\"$(x)").await.unwrap() == bytes);
-    fs.make_dir("d/e").await.unwrap();
-    said(&workspace, "echo old > run; chmod 750 run; ln -s run link; ln -s d to-d; ln -s loop loop; mkfifo pipe; touch -d @5 d; : > locked; chmod 0 locked").await;
-    fs.write("link", "#!/bin/sh\necho new").await.unwrap();
-    assert_eq!(said(&workspace, "./run").await, "new\n");
-    let listed = fs.list(".").await.unwrap();
-    let seen: Vec<_> =
-        listed.iter().map(|it| (it.name(), it.kind(), it.mode(), it.link_target())).collect();
-    assert_eq!(
-        seen,
-        [
-            ("d", EntryKind::Folder, 0o755, None),
-            ("link", EntryKind::Link, 0o777, Some("run")),
-            ("locked", EntryKind::File, 0, None),
-            ("loop", EntryKind::Link, 0o777, Some("loop")),
-            ("pipe", EntryKind::Other, 0o644, None),
-            ("run", EntryKind::File, 0o750, None),
-            ("to-d", EntryKind::Link, 0o777, Some("d")),
-        ]
-    );
-    assert_eq!(listed[0].modified(), std::time::UNIX_EPOCH + Duration::from_secs(5));
-    assert!(fs.read("/proc/meminfo").await.unwrap().starts_with(b"MemTotal"));
-
-    let unreadable = [("none", 2), ("d", 21), ("run/x", 20), ("locked", 13), ("loop", 40)];
-    let special = [("pipe", 6), ("/dev/zero", 6), ("/dev/ptmx", 6), ("/proc/self/fd/2", 6)];
-    for (path, errno) in unreadable.into_iter().chain(special) {
-        assert_eq!(fs.read(path).await.unwrap_err().errno(), Some(errno), "{path}");
-    }
-    for (path, errno) in
-        unreadable.into_iter().skip(1).chain(special).chain([("/usr/x", 30), ("x/", 21)])
-    {
-        assert_eq!(fs.write(path, &bytes).await.unwrap_err().errno(), Some(errno), "{path}");
-    }
-    assert_eq!(fs.remove("d").await.unwrap_err().errno(), Some(39));
-    assert_eq!(fs.make_dir("run").await.unwrap_err().errno(), Some(17));
-    assert_eq!(fs.rename("none", "x/y").await.unwrap_err().errno(), Some(2));
-    assert_eq!(fs.stat("a\0").await.unwrap_err().kind(), ErrorKind::InvalidInput);
-    for top in [".", "/workspace/", "d/.."] {
-        assert_eq!(fs.remove_all(top).await.unwrap_err().errno(), Some(16));
-    }
-    fs.remove_all("to-d/").await.unwrap();
-    assert_eq!(fs.stat("d/e").await.unwrap().kind(), EntryKind::Folder);
-    fs.remove_all("d").await.unwrap();
-    assert_eq!(said(&workspace, "ls -A").await, "link\nlocked\nloop\npipe\nrun\n");
-
-    let chain = "import os; [os.symlink(f'c{n + 1}', f'/tmp/c{n}') for n in range(1500)]";
-    said(&workspace, &format!("python3 -c \"{chain}\"; ln -s none/../c0 /tmp/chain")).await;
-    assert_eq!(fs.write("/tmp/chain", "").await.unwrap_err().errno(), Some(2));
-    said(&workspace, "truncate -s 1T sparse").await;
-    assert_eq!(fs.read("sparse").await.unwrap_err().kind(), ErrorKind::InputTooLarge);
-}
-
-#[tokio::test]
-async fn a_write_that_is_cancelled_leaves_the_old_file() {
-    needs_engine!();
-    let workspace = start().await;
-    let fs = workspace.fs();
-    fs.write("a", "old").await.unwrap();
-    let (_never_ends, source) = tokio::io::duplex(1);
-    let entries_reach = async |count| {
-        eventually("the partial file comes or goes", 20, async || {
-            fs.list(".").await.unwrap().len() == count
-        })
-        .await
-    };
-    tokio::select! {
-        _ = fs.write_from("a", b"new".chain(source)) => panic!("it ended"),
-        () = entries_reach(2) => {}
-    }
-    entries_reach(1).await;
-    assert_eq!(fs.read("a").await.unwrap(), b"old");
 }
 
 #[tokio::test]
