@@ -113,15 +113,22 @@ impl GitRules {
 
 /// Our matcher takes braces for alternatives, as git does not, and knows no classes by name.
 fn as_git_reads(pattern: &str) -> String {
-    const REWRITTEN: [(&str, &str); 10] = [
+    // No class starts with `!`, which would negate it, or spells `/`, which would anchor the pattern.
+    const REWRITTEN: [(&str, &str); 16] = [
         (r"\{", "{"),
         (r"\}", "}"),
         ("{", r"\{"),
         ("}", r"\}"),
         ("[:alnum:]", "0-9A-Za-z"),
         ("[:alpha:]", "A-Za-z"),
+        ("[:blank:]", " \t"),
+        ("[:cntrl:]", "\x01-\x1f\x7f"),
         ("[:digit:]", "0-9"),
+        ("[:graph:]", "0-~!-."),
         ("[:lower:]", "a-z"),
+        ("[:print:]", "0-~ -."),
+        ("[:punct:]", ":-@!-.[-`{-~"),
+        ("[:space:]", " \t\n\r"),
         ("[:upper:]", "A-Z"),
         ("[:xdigit:]", "0-9A-Fa-f"),
     ];
@@ -154,6 +161,29 @@ mod tests {
         let output = Command::new("git").args(arguments).current_dir(folder).output().unwrap();
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
+    }
+
+    #[test]
+    fn each_named_class_has_the_characters_that_it_has_in_git() {
+        let folder = tempfile::tempdir().unwrap();
+        let top = folder.path();
+        git(top, &["init", "--quiet"]);
+        // The number keeps names apart where case does not.
+        let name = |byte: u8| format!("{byte}x{}", char::from(byte));
+        let files: Vec<_> = (1..128).filter(|&byte| byte != b'/').map(name).collect();
+        files.iter().for_each(|file| fs::write(top.join(file), "").unwrap());
+        let classes = "alnum alpha blank cntrl digit graph lower print punct space upper xdigit";
+        for class in classes.split(' ') {
+            for line in [format!("*x[[:{class}:]]"), format!("*x[![:{class}:]]")] {
+                let arguments = ["-c", "core.ignoreCase=false", "ls-files", "-zo", "-x", &line];
+                let kept = git(top, &arguments);
+                let rules = GitRules::default().with_text(top, line.as_bytes());
+                for file in &files {
+                    let is_kept = kept.split('\0').any(|name| name == file);
+                    assert_eq!(rules.ignore(&top.join(file), false), !is_kept, "{line} {file:?}");
+                }
+            }
+        }
     }
 
     #[test]
