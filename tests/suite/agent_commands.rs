@@ -205,6 +205,18 @@ async fn stopping_short_has_its_own_exit_status() {
 }
 
 #[tokio::test]
+async fn the_log_has_no_host_name_that_the_model_chose() {
+    let site = Site::orbit().await;
+    let home = site.url("/en/stable/index.html");
+    let chosen = format!("http://chosen.localhost:{}/", home.port().unwrap());
+    let script = Script::playing([json!([call("open_url", json!({"url": chosen}))])]).await;
+    let mut command = atlas(&["browse", "?", "-vv", "--url", home.as_str()]);
+    let said = cli::finish(script.serve(&mut command), "").await.stderr;
+    let log: String = said.lines().filter(|line| line.contains("DEBUG")).collect();
+    assert!(log.contains("allowed=false") && !log.contains("chosen"), "{said}");
+}
+
+#[tokio::test]
 async fn pypis_client_can_use_the_mcp_server() {
     let mut client = Command::new(needs_variable!("ATLAS_TEST_PYTHON"));
     client.arg(path("tests/peers/mcp_client.py")).arg(cli::program("atlas-sandbox"));

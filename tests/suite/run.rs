@@ -152,6 +152,18 @@ async fn files_and_figures_are_saved_and_nothing_is_overwritten() {
 }
 
 #[tokio::test]
+async fn a_file_that_cannot_be_saved_whole_is_not_left_in_part() {
+    needs_engine!();
+    let folder = tempfile::tempdir().unwrap();
+    let with_small_files = "trap '' XFSZ; ulimit -f 8; exec \"$@\"";
+    let mut command = cli::command("/bin/sh", &["-c", with_small_files, "sh"]);
+    command.arg(cli::program("atlas-sandbox")).current_dir(&folder);
+    command.args(["run", "-c", "open('big', 'wb').write(bytes(100_000))", "--out", "."]);
+    cli::finish(&mut command, "").await.refused(2, &["cannot write", "big", "too large"]).await;
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+}
+
+#[tokio::test]
 async fn a_large_log_is_streamed_in_and_output_is_streamed_out() {
     needs_engine!();
     let mut log = tempfile::Builder::new().prefix("app").suffix(".log").tempfile().unwrap();

@@ -228,3 +228,22 @@ fn write_literal(out: &mut impl Write, version: Option<&Version>) -> io::Result<
     })?;
     writeln!(out)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn past_the_deadline_a_hunk_is_longer_and_still_right() {
+        let hunks = |deadline| {
+            let mut out = Vec::new();
+            write_hunks(&mut out, b"1\na\nb\nc\n", b"1\nx\nb\ny\n", deadline).unwrap();
+            String::from_utf8(out).unwrap()
+        };
+        let (now, minute) = (Instant::now(), Duration::from_secs(60));
+        assert_eq!(hunks(now + minute), "@@ -1,4 +1,4 @@\n 1\n-a\n+x\n b\n-c\n+y\n");
+        assert_eq!(hunks(now), "@@ -1,4 +1,4 @@\n 1\n-a\n-b\n-c\n+x\n+b\n+y\n");
+    }
+}
